@@ -1,0 +1,25 @@
+"""The only code that writes a job's state. A job's row lock also guards its attempts and replicas."""
+
+from jobs.lifecycle.attempts import bind, end, mark_running, release, stop, tell
+from jobs.lifecycle.journal import locked
+from jobs.lifecycle.queue import Admission, Explanation, admit, enqueue, explain
+from jobs.lifecycle.requests import apply_resize, cancel, drop_resize, request_resize
+
+__all__ = [
+    "Admission",
+    "Explanation",
+    "admit",
+    "apply_resize",
+    "bind",
+    "cancel",
+    "drop_resize",
+    "end",
+    "enqueue",
+    "explain",
+    "locked",
+    "mark_running",
+    "release",
+    "request_resize",
+    "stop",
+    "tell",
+]

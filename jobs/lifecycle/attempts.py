@@ -1,0 +1,116 @@
+"""The steps of an attempt. Each looks again under the lock, and does nothing if its moment has passed."""
+
+from collections.abc import Mapping
+
+from django.conf import settings
+from django.utils import timezone
+
+from jobs import wakeups
+from jobs.lifecycle.journal import announce, locked, move, note, send_notice, store
+from jobs.models import Attempt, Replica
+from jobs.outcomes import Tally, outcome
+from jobs.states import ENDED, Cause, ReplicaState, State
+from quotas.models import Allocation
+
+
+def bind(attempt: Attempt, nodes: Mapping[str, str], zone: str) -> None:
+    """The nodes have come: `nodes` gives one to each replica, by name."""
+    with locked(attempt) as attempt:
+        if attempt.state != State.SCALING:
+            return
+        replicas = list(attempt.replicas.all())
+        for replica in replicas:
+            replica.node = nodes[replica.name]
+        Replica.objects.bulk_update(replicas, ["node"])
+        attempt.zone, attempt.starting_at = zone, timezone.now()
+        _enter(attempt, State.STARTING, "starting", f"Its nodes are ready in {attempt.pool}.")
+
+
+def mark_running(attempt: Attempt) -> None:
+    with locked(attempt) as attempt:
+        if attempt.state in (State.SCALING, State.STARTING):
+            attempt.running_at = timezone.now()
+            _enter(attempt, State.RUNNING, "running", f"Running in {attempt.pool}.")
+
+
+def stop(attempt: Attempt, cause: Cause, message: str, culprit: str = "") -> bool:
+    """Returns whether this was the first cause, which is the one that counts."""
+    with locked(attempt) as attempt:
+        if attempt.cause:
+            return False
+        attempt.cause, attempt.message, attempt.culprit = cause, message, culprit
+        attempt.stopping_at = timezone.now()
+        _enter(attempt, State.STOPPING, cause, message)
+        if cause == Cause.PREEMPTED:
+            send_notice(attempt.job, "was preempted", message)
+        return True
+
+
+def tell(attempt: Attempt, code: str, message: str, *, subject: str = "") -> None:
+    """Says something once per attempt: as the reason while it starts, and to the owner if there is a subject."""
+    with locked(attempt) as attempt:
+        job = attempt.job
+        if attempt.ended_at:
+            return
+        if attempt.state in (State.SCALING, State.STARTING):
+            job.reason_code, job.reason_message = code, message
+        if code in attempt.warnings:
+            job.save(update_fields=["reason_code", "reason_message"])
+            announce([job])
+            return
+        attempt.warnings.append(code)
+        attempt.save(update_fields=["warnings"])
+        store(note(job, code, message))
+        if subject:
+            send_notice(job, subject, message)
+
+
+def release(attempt: Attempt) -> None:
+    """Gives back room and quota. Call only when no pod is alive and none can come."""
+    now = timezone.now()
+    with locked(attempt) as attempt:
+        if not attempt.released_at:
+            Attempt.objects.filter(pk=attempt.pk).update(released_at=now)
+            Allocation.objects.filter(pk=attempt.allocation_id or 0).update(ended_at=now)
+            wakeups.schedule()
+
+
+def end(attempt: Attempt, *, remark: str = "", abandoned: bool = False) -> None:
+    """Closes a stopping attempt, and finishes or requeues its job."""
+    with locked(attempt) as attempt:
+        if attempt.ended_at:
+            return
+        if not attempt.released_at:
+            release(attempt)
+        job, now = attempt.job, timezone.now()
+        then = outcome(
+            Cause(attempt.cause),
+            cancel_requested=job.cancel_requested,
+            restarts=Tally(job.restarts, job.spec.get("max_restarts", 0)),
+            disruptions=Tally(job.disruptions, settings.SLIPWAY_MAX_DISRUPTIONS),
+        )
+        attempt.ended_at, attempt.abandoned = now, abandoned
+        attempt.message = f"{attempt.message} {remark}".strip()
+        attempt.save(update_fields=["ended_at", "abandoned", "message"])
+        attempt.replicas.exclude(state__in=ENDED).update(state=ReplicaState.STOPPED, finished_at=now)
+        attempt.replicas.update(alive=False, log_open=False)
+
+        job.restarts += then.restarts
+        job.disruptions += then.disruptions
+        job.not_before = now + then.delay if then.delay else None
+        store(move(job, then.state, attempt.cause, f"{attempt.message} {then.note}".strip()))
+        if job.is_finished:
+            send_notice(job, "was cancelled" if job.state == State.CANCELLED else job.state, job.reason_message)
+        wakeups.schedule()
+
+
+def _enter(attempt: Attempt, state: State, code: str, message: str) -> None:
+    attempt.state, attempt.next_check_at = state, timezone.now()
+    attempt.save(
+        update_fields=[
+            *("state", "zone", "cause", "message", "culprit"),
+            *("starting_at", "running_at", "stopping_at", "next_check_at"),
+        ]
+    )
+    wakeups.advance(attempt.pool.cluster_id)
+    store(move(attempt.job, state, code, message))

@@ -1,0 +1,61 @@
+"""Locking a job, and storing a change together with the event that tells of it."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from django.db import transaction
+from django.utils import timezone
+
+from jobs import wakeups
+from jobs.models import Attempt, Event, Hold, Job, Notice
+from jobs.states import FINAL, State
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def locked_job(job_id: str) -> Iterator[Job]:
+    with transaction.atomic(savepoint=False):
+        yield Job.objects.select_for_update(no_key=True).get(pk=job_id)
+
+
+@contextmanager
+def locked(attempt: Attempt) -> Iterator[Attempt]:
+    """A fresh copy of the attempt, which nothing else can change meanwhile."""
+    with locked_job(attempt.job_id) as job:
+        fresh = Attempt.objects.select_related("pool__cluster").defer("pool__cluster__kubeconfig").get(pk=attempt.pk)
+        fresh.job = job
+        yield fresh
+
+
+def note(job: Job, code: str, message: str) -> Event:
+    job.event_count += 1
+    log.info("%s: %s", job.state, message, extra={"job": job.pk})
+    return Event(job=job, number=job.event_count, state=job.state, code=code, message=message)
+
+
+def move(job: Job, state: State, code: str, message: str) -> Event:
+    job.state, job.reason_code, job.reason_message = state, code, message
+    if state != State.QUEUED:
+        job.place = job.estimated_start = job.not_before = None
+        job.start_is_promised = False
+    if state in FINAL:
+        job.finished_at, job.wanted_workers = timezone.now(), None
+        Hold.objects.filter(job=job).delete()
+    return note(job, code, message)
+
+
+def store(event: Event) -> None:
+    event.job.save(force_update=True)
+    event.save()
+    announce([event.job])
+
+
+def announce(jobs: Sequence[Job]) -> None:
+    wakeups.publish(channel for job in jobs for channel in (f"job:{job.pk}", f"team:{job.team_id}"))
+
+
+def send_notice(job: Job, subject: str, message: str) -> None:
+    Notice.objects.create(job=job, subject=subject, message=message)
+    wakeups.notify()

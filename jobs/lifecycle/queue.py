@@ -1,0 +1,126 @@
+"""Into the queue, through it and out of it. A pass handles thousands of jobs, so these write in bulk."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from jobs import wakeups
+from jobs.lifecycle.journal import announce, move, note
+from jobs.models import Attempt, Event, Hold, Job, Pool, Replica
+from jobs.states import State
+from quotas.models import Allocation
+
+_QUEUE_FIELDS = [
+    *("state", "reason_code", "reason_message", "place", "estimated_start", "start_is_promised"),
+    *("not_before", "attempt_count", "event_count"),
+]
+
+
+@dataclass(frozen=True)
+class Admission:
+    job_id: str
+    pool: Pool
+    zone: str
+    replicas: list[Replica]  # unsaved, and of no attempt yet
+    scaling: bool
+    message: str
+    notes: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    job_id: str
+    code: str
+    message: str
+    place: int
+    estimated_start: datetime | None = None
+    promised: bool = False
+
+
+@transaction.atomic(savepoint=False)
+def enqueue(jobs: Sequence[Job]) -> None:
+    events = [note(job, "submitted", f"Submitted by {job.owner}.") for job in jobs]
+    Job.objects.bulk_create(jobs)
+    Event.objects.bulk_create(events)
+    wakeups.schedule()
+    announce(jobs)
+
+
+@transaction.atomic(savepoint=False)
+def admit(admissions: Sequence[Admission]) -> list[Attempt]:
+    """Opens an attempt for each job that is still queued, and charges its GPUs."""
+    jobs = _lock_queued(admission.job_id for admission in admissions)
+    now = timezone.now()
+    attempts, replicas, events = [], [], []
+    for admission in admissions:
+        if job := jobs.get(admission.job_id):
+            state = State.SCALING if admission.scaling else State.STARTING
+            events.append(move(job, state, state, admission.message))
+            attempts.append(_open_attempt(job, admission, now))
+            for replica in admission.replicas:
+                replica.attempt = attempts[-1]
+                replicas.append(replica)
+    Allocation.objects.bulk_create(attempt.allocation for attempt in attempts if attempt.allocation)
+    Attempt.objects.bulk_create(attempts)
+    Replica.objects.bulk_create(replicas)
+    Hold.objects.filter(job__in=jobs).delete()
+    for cluster_id in {attempt.pool.cluster_id for attempt in attempts}:
+        wakeups.advance(cluster_id)
+    _store(list(jobs.values()), events)
+    return attempts
+
+
+@transaction.atomic(savepoint=False)
+def explain(explanations: Sequence[Explanation]) -> None:
+    """Says why jobs wait. Pass only what has changed; an event is added where the code has."""
+    jobs = _lock_queued(explanation.job_id for explanation in explanations)
+    events = []
+    for explanation in explanations:
+        if job := jobs.get(explanation.job_id):
+            if job.reason_code != explanation.code:
+                events.append(note(job, explanation.code, explanation.message))
+            job.reason_code, job.reason_message, job.place = explanation.code, explanation.message, explanation.place
+            job.estimated_start, job.start_is_promised = explanation.estimated_start, explanation.promised
+    _store(list(jobs.values()), events)
+
+
+def _open_attempt(job: Job, admission: Admission, now: datetime) -> Attempt:
+    pool, gpus = admission.pool, sum(replica.gpus for replica in admission.replicas)
+    allocation = None
+    if gpus and pool.gpu_type_id:
+        allocation = Allocation(
+            team_id=job.team_id,
+            member_id=job.owner_id,
+            gpu_type_id=pool.gpu_type_id,
+            count=gpus,
+            cluster=pool.cluster.name,
+            price=pool.price,
+            started_at=now,
+        )
+    job.attempt_count += 1
+    return Attempt(
+        job=job,
+        number=job.attempt_count,
+        pool=pool,
+        zone=admission.zone,
+        allocation=allocation,
+        placement_notes=admission.notes,
+        state=job.state,
+        created_at=now,
+        starting_at=None if admission.scaling else now,
+    )
+
+
+def _lock_queued(ids: Iterable[str]) -> dict[str, Job]:
+    return Job.objects.select_for_update(no_key=True).filter(state=State.QUEUED).in_bulk(list(ids))
+
+
+def _store(jobs: list[Job], events: list[Event]) -> None:
+    # An upsert, since bulk_update builds a CASE over all rows for each field and is many times slower.
+    Job.objects.bulk_create(jobs, update_conflicts=True, update_fields=_QUEUE_FIELDS, unique_fields=["id"])
+    Event.objects.bulk_create(events)
+    announce(jobs)

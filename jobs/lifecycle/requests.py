@@ -1,0 +1,58 @@
+"""What people ask of a job that exists."""
+
+from jobs import wakeups
+from jobs.lifecycle.attempts import stop
+from jobs.lifecycle.journal import locked_job, move, note, store
+from jobs.models import Hold, Job
+from jobs.states import Cause, State
+from quotas.models import Viewer
+
+
+def cancel(job: Job, by: Viewer) -> None:
+    with locked_job(job.pk) as job:
+        if job.is_finished or job.cancel_requested:
+            return
+        job.cancel_requested, job.wanted_workers = True, None
+        message = f"Cancelled by {by}."
+        wakeups.schedule()
+        if job.state == State.QUEUED:
+            store(move(job, State.CANCELLED, Cause.CANCELLED, message))
+        elif job.state == State.STOPPING:
+            store(note(job, Cause.CANCELLED, message))
+        else:
+            job.save(update_fields=["cancel_requested", "wanted_workers"])
+            stop(job.attempts.get(ended_at=None), Cause.CANCELLED, message)
+
+
+def request_resize(job: Job, workers: int, by: Viewer) -> None:
+    """The job runs on as it is until a pass holds room for the new size."""
+    with locked_job(job.pk) as job:
+        if job.is_finished or job.cancel_requested:
+            return
+        job.wanted_workers = workers
+        Hold.objects.filter(job=job).delete()
+        store(note(job, "resize_requested", f"{by} asked for {workers} workers. Nothing stops until they fit."))
+        wakeups.schedule()
+
+
+def drop_resize(job: Job, message: str) -> None:
+    with locked_job(job.pk) as job:
+        if job.wanted_workers:
+            job.wanted_workers = None
+            store(note(job, "resize_dropped", message))
+
+
+def apply_resize(job_id: str, workers: int, gpus: int) -> bool:
+    """Makes the wanted size the job's, and stops its attempt. False if that size is no longer wanted."""
+    with locked_job(job_id) as job:
+        if job.wanted_workers != workers:
+            return False
+        job.workers, job.wanted_workers, job.gpus = workers, None, gpus
+        message = f"Resizing to {workers} workers."
+        attempt = job.attempts.filter(cause="").first()
+        if attempt:
+            job.save(update_fields=["workers", "wanted_workers", "gpus"])
+            stop(attempt, Cause.RESIZED, message)
+        else:
+            store(note(job, Cause.RESIZED, message))
+        return True

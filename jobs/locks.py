@@ -1,0 +1,29 @@
+"""PostgreSQL advisory locks. They die with their connection, so what they guard must also be safe to repeat."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from django.db import Error, connection
+
+
+def lock_for_transaction(name: str) -> None:
+    _call("pg_advisory_xact_lock", name)
+
+
+@contextmanager
+def try_lock(name: str, slots: int = 1) -> Iterator[bool]:
+    """Yields whether one of the name's slots was free. It holds no transaction open."""
+    keys = (f"{name}:{slot}" for slot in range(slots))
+    held = next((key for key in keys if _call("pg_try_advisory_lock", key)), None)
+    try:
+        yield held is not None
+    finally:
+        if held:
+            with suppress(Error):
+                _call("pg_advisory_unlock", held)
+
+
+def _call(function: str, key: str) -> bool:
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT {function}(hashtextextended(%s, 0))", [key])
+        return bool(cursor.fetchone()[0])

@@ -1,0 +1,28 @@
+from jobs.models.attempts import Attempt, Hold, LogChunk, MetricPoint, Replica
+from jobs.models.clusters import Cluster, Installation, Node, Pool, ScalingEvent, TeamAccess
+from jobs.models.jobs import Bundle, Event, Job, Notice, Sweep, Template
+from jobs.models.storage import Secret, Volume, VolumeClaim, VolumeGrant
+
+__all__ = [
+    "Attempt",
+    "Bundle",
+    "Cluster",
+    "Event",
+    "Hold",
+    "Installation",
+    "Job",
+    "LogChunk",
+    "MetricPoint",
+    "Node",
+    "Notice",
+    "Pool",
+    "Replica",
+    "ScalingEvent",
+    "Secret",
+    "Sweep",
+    "TeamAccess",
+    "Template",
+    "Volume",
+    "VolumeClaim",
+    "VolumeGrant",
+]

@@ -1,0 +1,130 @@
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from jobs.models.clusters import Pool
+from jobs.models.fields import choices
+from jobs.models.jobs import Job
+from jobs.states import Cause, HoldKind, ReplicaState, State
+from quotas.models import Allocation
+
+
+class Attempt(models.Model):
+    job = models.ForeignKey(Job, models.CASCADE, related_name="attempts", db_index=False)
+    number = models.PositiveIntegerField()
+    pool = models.ForeignKey(Pool, models.PROTECT, related_name="attempts")
+    zone = models.CharField(max_length=63, blank=True)
+    allocation = models.OneToOneField(Allocation, models.PROTECT, null=True, related_name="attempt")
+    # [{"pool": "cloud/a100", "chosen": false, "message": "..."}]: why this pool, and why not each other one.
+    placement_notes = models.JSONField(default=list)
+
+    state = models.CharField(max_length=10, choices=choices(State))  # one of states.ACTIVE; stays when it ends
+    cause = models.CharField(max_length=20, choices=choices(Cause), blank=True)
+    message = models.TextField(blank=True)
+    culprit = models.CharField(max_length=30, blank=True)  # the replica that failed first
+    abandoned = models.BooleanField(default=False)  # ended unseen: its pods may still be running
+    warnings = models.JSONField(default=list)  # codes already told, so that each is told once
+
+    created_at = models.DateTimeField(default=timezone.now)
+    starting_at = models.DateTimeField(null=True)
+    launched_at = models.DateTimeField(null=True)  # its Kubernetes Jobs were resumed
+    running_at = models.DateTimeField(null=True)
+    stopping_at = models.DateTimeField(null=True)
+    released_at = models.DateTimeField(null=True)  # no pod is alive or can come: its room and quota are free
+    ended_at = models.DateTimeField(null=True)  # its objects are gone too
+
+    next_check_at = models.DateTimeField(default=timezone.now)
+    busy_until = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["number"]
+        indexes = [models.Index(fields=["next_check_at"], condition=Q(ended_at=None), name="open_attempts")]
+        constraints = [
+            models.UniqueConstraint(fields=["job", "number"], name="one_attempt_number"),
+            models.UniqueConstraint(fields=["job"], condition=Q(ended_at=None), name="one_open_attempt"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.job_id}, attempt {self.number}"
+
+
+class Replica(models.Model):
+    attempt = models.ForeignKey(Attempt, models.CASCADE, related_name="replicas", db_index=False)
+    role = models.CharField(max_length=10)
+    index = models.PositiveIntegerField()
+    gpus = models.PositiveIntegerField()
+    cpu = models.PositiveIntegerField()  # millicores
+    memory = models.PositiveBigIntegerField()  # bytes
+    node = models.CharField(max_length=253, blank=True)  # the planned one, until a binding is seen
+
+    state = models.CharField(max_length=10, choices=choices(ReplicaState), default=ReplicaState.PLANNED.value)
+    pod_name = models.CharField(max_length=253, blank=True)
+    pod_uid = models.CharField(max_length=40, blank=True)
+    alive = models.BooleanField(default=False)  # its pod holds resources, or is about to
+    reason = models.CharField(max_length=100, blank=True)  # Kubernetes' word, such as OOMKilled
+    message = models.TextField(blank=True)
+    exit_code = models.IntegerField(null=True)
+    started_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+
+    log_open = models.BooleanField(default=False)  # it has started, and its log has not been read to the end
+    log_cursor = models.JSONField(default=dict)
+    log_chunks = models.PositiveIntegerField(default=0)
+    log_bytes = models.PositiveBigIntegerField(default=0)
+    printed_at = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["role", "index"]
+        indexes = [models.Index(fields=["id"], condition=Q(log_open=True), name="open_logs")]
+        constraints = [models.UniqueConstraint(fields=["attempt", "role", "index"], name="one_replica")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def name(self) -> str:
+        return f"{self.role}-{self.index}"
+
+
+class LogChunk(models.Model):
+    """Whole lines of one replica's log. Numbers rise per replica; a capped log lacks those of its middle."""
+
+    replica = models.ForeignKey(Replica, models.CASCADE, related_name="chunks", db_index=False)
+    number = models.PositiveIntegerField()
+    at = models.DateTimeField()  # when its first line was printed
+    offset = models.PositiveBigIntegerField()  # bytes that the replica printed before it
+    text = models.TextField()
+
+    class Meta:
+        ordering = ["number"]
+        constraints = [models.UniqueConstraint(fields=["replica", "number"], name="one_chunk_number")]
+
+    def __str__(self) -> str:
+        return f"{self.replica}, chunk {self.number}"
+
+
+class MetricPoint(models.Model):
+    replica = models.ForeignKey(Replica, models.CASCADE, related_name="points", db_index=False)
+    name = models.CharField(max_length=100)
+    step = models.FloatField()
+    value = models.FloatField()  # NaN and infinities too
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["replica", "name", "step"], name="one_point")]
+
+    def __str__(self) -> str:
+        return f"{self.name} = {self.value}"
+
+
+class Hold(models.Model):
+    """Room and quota kept for one job, so that what was freed for it goes to no other."""
+
+    job = models.OneToOneField(Job, models.CASCADE, related_name="hold")
+    kind = models.CharField(max_length=12, choices=choices(HoldKind))
+    pool = models.ForeignKey(Pool, models.CASCADE, related_name="holds")
+    nodes = models.JSONField(default=list)  # one name per replica; empty where the node is yet to come
+    start_by = models.DateTimeField(null=True)
+    expires_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"{self.kind} for {self.job_id}"

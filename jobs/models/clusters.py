@@ -1,0 +1,182 @@
+from datetime import datetime, timedelta
+from decimal import Decimal
+
+from django.core.validators import MinValueValidator
+from django.db import models
+from django.utils import timezone
+
+from jobs.models.fields import EncryptedTextField, short_id
+from jobs.states import Scaler
+from quotas.models import GpuType, Team, dns_label
+
+STALE_AFTER = timedelta(seconds=20)
+
+
+class Installation(models.Model):
+    """The one row that tells this portal's objects from another's on a shared cluster."""
+
+    label = models.CharField(max_length=12, default=short_id)
+    scheduled_at = models.DateTimeField(null=True)
+    ticked_at = models.DateTimeField(null=True)
+    watched_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return self.label
+
+    @classmethod
+    def get(cls) -> "Installation":
+        return cls.objects.get_or_create(pk=1)[0]
+
+
+class Cluster(models.Model):
+    class Provider(models.TextChoices):
+        ONPREM = "onprem", "On-premises"
+        EKS = "eks", "Amazon EKS"
+        GKE = "gke", "Google GKE"
+        AKS = "aks", "Azure AKS"
+
+    name = models.CharField(max_length=40, unique=True, validators=[dns_label])
+    provider = models.CharField(max_length=10, choices=Provider, default=Provider.ONPREM)
+    region = models.CharField(max_length=60, blank=True)
+    kubeconfig = EncryptedTextField(blank=True)
+    kubeconfig_file = models.CharField(
+        max_length=200, blank=True, help_text="In place of a pasted kubeconfig: one that the operator has mounted."
+    )
+    open_to_all_teams = models.BooleanField(default=True, help_text="Otherwise, only to the teams allowed below.")
+    draining = models.BooleanField(default=False, help_text="Running jobs go on; no new attempt is placed here.")
+    start_deadline = models.DurationField(
+        default=timedelta(minutes=15), help_text="How long an attempt's pods may take to run, image pull included."
+    )
+    node_loss_limit = models.DurationField(
+        default=timedelta(minutes=5), help_text="How long a node may stay unready before its pods are given up."
+    )
+
+    written_off_at = models.DateTimeField(null=True, editable=False)
+    seen_at = models.DateTimeField(null=True, editable=False)
+    error = models.TextField(blank=True, editable=False)
+    version = models.CharField(max_length=60, blank=True, editable=False)
+    strangers = models.JSONField(default=list, editable=False)  # our labels on objects of no attempt that we know
+    lease_holder = models.CharField(max_length=40, blank=True, editable=False)
+    lease_expires_at = models.DateTimeField(null=True, editable=False)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def is_reachable(self, now: datetime | None = None) -> bool:
+        return self.seen_at is not None and (now or timezone.now()) - self.seen_at < STALE_AFTER
+
+
+class TeamAccess(models.Model):
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="accesses")
+    team = models.ForeignKey(Team, models.CASCADE, related_name="accesses")
+    allowed = models.BooleanField(default=True)
+    identity = models.JSONField(
+        default=dict, blank=True, help_text="Workload-identity annotations for the team's ServiceAccount."
+    )
+
+    class Meta:
+        verbose_name_plural = "team access"
+        constraints = [models.UniqueConstraint(fields=["cluster", "team"], name="one_access")]
+
+    def __str__(self) -> str:
+        return f"{self.team} on {self.cluster}"
+
+
+class Pool(models.Model):
+    """Nodes of one shape and price in one cluster."""
+
+    SCALERS = [
+        (Scaler.FIXED.value, "Fixed"),
+        (Scaler.PENDING_PODS.value, "Pending pods (cluster-autoscaler, Karpenter)"),
+        (Scaler.CLUSTER_API.value, "Cluster API"),
+    ]
+
+    cluster = models.ForeignKey(Cluster, models.PROTECT, related_name="pools")
+    name = models.CharField(max_length=40, validators=[dns_label])
+    node_selector = models.JSONField(default=dict, blank=True, help_text="The labels that tell this pool's nodes.")
+    gpu_type = models.ForeignKey(
+        GpuType, models.PROTECT, null=True, blank=True, verbose_name="GPU type", related_name="pools"
+    )
+    node_gpus = models.PositiveIntegerField("GPUs per node", default=0)
+    node_cpu = models.PositiveIntegerField("CPU per node")  # millicores that pods can have
+    node_memory = models.PositiveBigIntegerField("memory per node")  # bytes that pods can have
+    price = models.DecimalField(
+        "price per GPU-hour", max_digits=10, decimal_places=4, default=0, validators=[MinValueValidator(Decimal(0))]
+    )
+    spot = models.BooleanField(default=False, help_text="Used only by jobs that accept spot nodes.")
+    profile = models.JSONField(default=dict, blank=True, help_text="Overrides of the provider's profile.")
+
+    scaler = models.CharField(max_length=20, choices=SCALERS, default=Scaler.FIXED.value)
+    max_nodes = models.PositiveIntegerField(default=1, help_text="For a fixed pool, the nodes that it has when whole.")
+    warm_nodes = models.PositiveIntegerField(default=0, help_text="Cluster API: empty nodes to keep ready.")
+    idle_time = models.DurationField(
+        default=timedelta(minutes=10), help_text="Cluster API: how long a node stays empty before it is given back."
+    )
+    scale_deadline = models.DurationField(
+        default=timedelta(minutes=15), help_text="How long new nodes may take before the job moves on."
+    )
+    back_off = models.DurationField(
+        default=timedelta(minutes=10), help_text="How long the pool is not grown after it missed that deadline."
+    )
+    machine_deployment = models.CharField(max_length=320, blank=True, help_text="Cluster API: namespace/name.")
+    management_cluster = models.ForeignKey(
+        Cluster,
+        models.PROTECT,
+        null=True,
+        blank=True,
+        related_name="managed_pools",
+        help_text="Cluster API: where the MachineDeployment lives, if not in the pool's own cluster.",
+    )
+
+    wanted_nodes = models.PositiveIntegerField(default=0, editable=False)  # set by the pass; retiring nodes apart
+    requested_nodes = models.PositiveIntegerField(null=True, editable=False)  # what the scaler last saw in force
+    backed_off_until = models.DateTimeField(null=True, editable=False)
+    scaler_error = models.TextField(blank=True, editable=False)
+
+    class Meta:
+        ordering = ["cluster__name", "name"]
+        constraints = [models.UniqueConstraint(fields=["cluster", "name"], name="one_pool_name")]
+
+    def __str__(self) -> str:
+        return f"{self.cluster}/{self.name}"
+
+
+class Node(models.Model):
+    """A node of a pool, as the watcher saw it."""
+
+    pool = models.ForeignKey(Pool, models.CASCADE, related_name="nodes")
+    name = models.CharField(max_length=253)
+    hostname = models.CharField(max_length=63)  # its kubernetes.io/hostname label, which pins a pod
+    zone = models.CharField(max_length=63, blank=True)
+    ready = models.BooleanField(default=True)
+    unready_since = models.DateTimeField(null=True)
+    schedulable = models.BooleanField(default=True)  # not cordoned, and no taint that the pool's pods cannot bear
+    # What Slipway's pods can have: the node's allocatable amounts, less the requests of other owners' pods.
+    gpus = models.IntegerField()
+    cpu = models.IntegerField()
+    memory = models.BigIntegerField()
+    foreign_gpus = models.PositiveIntegerField(default=0)
+
+    empty_since = models.DateTimeField(null=True)  # set by the pass
+    retiring = models.BooleanField(default=False)  # set by the pass, which then places nothing on it
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["pool", "name"], name="one_node_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class ScalingEvent(models.Model):
+    pool = models.ForeignKey(Pool, models.CASCADE, related_name="scaling_events")
+    at = models.DateTimeField(default=timezone.now)
+    message = models.TextField()
+
+    class Meta:
+        ordering = ["-at"]
+
+    def __str__(self) -> str:
+        return self.message

@@ -1,0 +1,49 @@
+"""What follows an attempt, by the first cause of its stop."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from jobs.states import Cause, State
+
+_FINAL = {
+    Cause.COMPLETED: State.SUCCEEDED,
+    Cause.BAD_IMAGE: State.FAILED,
+    Cause.START_FAILED: State.FAILED,
+    Cause.REFUSED: State.FAILED,
+    Cause.TIME_LIMIT: State.FAILED,
+    Cause.CANCELLED: State.CANCELLED,
+}
+_DISRUPTIONS = (Cause.NODE_LOST, Cause.EVICTED, Cause.UNSCHEDULABLE, Cause.WRITTEN_OFF)
+_LONGEST_BACK_OFF = timedelta(minutes=5)
+
+
+@dataclass(frozen=True)
+class Tally:
+    used: int
+    allowed: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: State
+    note: str = ""
+    restarts: int = 0
+    disruptions: int = 0
+    delay: timedelta = timedelta(0)
+
+
+def outcome(cause: Cause, *, cancel_requested: bool, restarts: Tally, disruptions: Tally) -> Outcome:
+    if cause in _FINAL:
+        return Outcome(_FINAL[cause])
+    if cause == Cause.REPLICA_FAILED and restarts.used >= restarts.allowed:
+        return Outcome(State.FAILED, f"It has used all {restarts.allowed} of its restarts." if restarts.allowed else "")
+    if cancel_requested:
+        return Outcome(State.CANCELLED, "It was cancelled before it could start again.")
+    if cause == Cause.REPLICA_FAILED:
+        return Outcome(State.QUEUED, f"Restart {restarts.used + 1} of {restarts.allowed} follows.", restarts=1)
+    if cause not in _DISRUPTIONS:
+        return Outcome(State.QUEUED, "It keeps its place in line.")
+    if disruptions.used >= disruptions.allowed:
+        return Outcome(State.FAILED, f"The clusters have now disrupted it {disruptions.used + 1} times.")
+    delay = min(timedelta(seconds=5 * 2 ** min(disruptions.used, 10)), _LONGEST_BACK_OFF)
+    return Outcome(State.QUEUED, f"It is placed again in {delay.seconds} s.", disruptions=1, delay=delay)

@@ -1,0 +1,62 @@
+"""The words for where a job, an attempt and a replica stand. Pure code may import these."""
+
+from enum import StrEnum
+
+
+class State(StrEnum):
+    QUEUED = "queued"
+    SCALING = "scaling"
+    STARTING = "starting"
+    RUNNING = "running"
+    STOPPING = "stopping"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+FINAL = (State.SUCCEEDED, State.FAILED, State.CANCELLED)
+ACTIVE = (State.SCALING, State.STARTING, State.RUNNING, State.STOPPING)
+UNFINISHED = (State.QUEUED, *ACTIVE)
+
+
+class Cause(StrEnum):
+    """Why an attempt stopped. Only the first cause counts."""
+
+    COMPLETED = "completed"
+    REPLICA_FAILED = "replica_failed"
+    BAD_IMAGE = "bad_image"
+    START_FAILED = "start_failed"
+    REFUSED = "refused"
+    TIME_LIMIT = "time_limit"
+    PREEMPTED = "preempted"
+    RESIZED = "resized"
+    NOT_DELIVERED = "not_delivered"
+    UNSCHEDULABLE = "unschedulable"
+    NODE_LOST = "node_lost"
+    EVICTED = "evicted"
+    WRITTEN_OFF = "written_off"
+    CANCELLED = "cancelled"
+
+
+class ReplicaState(StrEnum):
+    PLANNED = "planned"
+    PENDING = "pending"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    STOPPED = "stopped"  # its pod was taken away, by Slipway or by the cluster
+
+
+ENDED = (ReplicaState.SUCCEEDED, ReplicaState.FAILED, ReplicaState.STOPPED)
+
+
+class Scaler(StrEnum):
+    FIXED = "fixed"
+    PENDING_PODS = "pending_pods"
+    CLUSTER_API = "cluster_api"
+
+
+class HoldKind(StrEnum):
+    RESERVATION = "reservation"
+    PREEMPTION = "preemption"
+    RESIZE = "resize"

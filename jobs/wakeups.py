@@ -1,0 +1,84 @@
+"""Everything that is sent through Redis. It is sent after commit, and losing it costs only time."""
+
+import logging
+from collections.abc import Callable, Iterable
+from functools import cache
+
+from celery import current_app
+from django.conf import settings
+from django.db import transaction
+from kombu.exceptions import OperationalError
+from redis import Redis, RedisError
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+log = logging.getLogger(__name__)
+
+CHANNELS = "slipway:live:"
+_PASS_WANTED = "slipway:pass-wanted"
+
+
+def schedule() -> None:
+    def send() -> None:
+        # One message serves every wake-up until its pass begins.
+        if _redis().set(_PASS_WANTED, 1, nx=True, ex=5):
+            current_app.send_task("jobs.tasks.schedule")
+
+    _after_commit(send)
+
+
+def pass_begins() -> None:
+    """Call before the snapshot: whatever changes from now on asks for another pass."""
+    _try(lambda: _redis().delete(_PASS_WANTED))
+
+
+def advance(cluster_id: int) -> None:
+    """Have a worker take the next step of this cluster's due attempts."""
+    _send_task("advance", cluster_id)
+
+
+def scale(pool_id: int) -> None:
+    _send_task("scale", pool_id)
+
+
+def notify() -> None:
+    _send_task("notify")
+
+
+def publish(channels: Iterable[str]) -> None:
+    """Tell open streams to read again. The channels are `job:<id>`, `log:<job id>` and `team:<id>`."""
+    names = set(channels)
+
+    def send() -> None:
+        with _redis().pipeline(transaction=False) as pipeline:
+            for name in names:
+                pipeline.publish(CHANNELS + name, "")
+            pipeline.execute()
+
+    if names:
+        _after_commit(send)
+
+
+def _send_task(name: str, *args: int) -> None:
+    # With Redis down a ping fails at once, where Celery would try for seconds.
+    _after_commit(lambda: _redis().ping() and current_app.send_task(f"jobs.tasks.{name}", args))
+
+
+def _after_commit(send: Callable[[], object]) -> None:
+    transaction.on_commit(lambda: _try(send))
+
+
+def _try(send: Callable[[], object]) -> None:
+    try:
+        send()
+    except (RedisError, OperationalError) as error:
+        log.warning("A wake-up was not sent: %s", error)
+
+
+def _redis() -> Redis:
+    return _connect(settings.REDIS_URL)
+
+
+@cache
+def _connect(url: str) -> Redis:
+    return Redis.from_url(url, socket_timeout=1, socket_connect_timeout=1, retry=Retry(NoBackoff(), 1))

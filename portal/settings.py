@@ -1,0 +1,165 @@
+"""Everything that an operator may change comes from the environment."""
+
+import os
+from datetime import timedelta
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import django_stubs_ext
+import environ
+
+django_stubs_ext.monkeypatch()
+env = environ.Env()
+
+# A wheel carries templates/, static/ and deploy/ inside the package; a checkout has them beside it.
+_package = Path(__file__).resolve().parent
+ASSETS = _package if (_package / "templates").is_dir() else _package.parent
+
+
+def _seconds(name: str, default: int) -> timedelta:
+    return timedelta(seconds=env.int(name, default))
+
+
+# Slipway
+
+SLIPWAY_URL = env.str("SLIPWAY_URL", "http://127.0.0.1:8000").rstrip("/")
+SLIPWAY_SANDBOX = env.bool("SLIPWAY_SANDBOX", False)
+SLIPWAY_EXAMPLE_IMAGE = env.str("SLIPWAY_EXAMPLE_IMAGE", "tensorflow/tensorflow:2.22.0-gpu")
+SLIPWAY_NAMESPACE_PREFIX = env.str("SLIPWAY_NAMESPACE_PREFIX", "slipway")
+SLIPWAY_ALLOWED_REGISTRIES = env.list("SLIPWAY_ALLOWED_REGISTRIES", default=[])
+SLIPWAY_CURRENCY = os.environ.get("SLIPWAY_CURRENCY", "$")  # django-environ reads a leading $ as a reference
+SLIPWAY_PREEMPT_BEFORE_GROWING = env.bool("SLIPWAY_PREEMPT_BEFORE_GROWING", False)
+SLIPWAY_STOP_GRACE = _seconds("SLIPWAY_STOP_GRACE_SECONDS", 30)
+SLIPWAY_EVALUATOR_GRACE = _seconds("SLIPWAY_EVALUATOR_GRACE_SECONDS", 300)
+SLIPWAY_SILENCE_LIMIT = _seconds("SLIPWAY_SILENCE_LIMIT_SECONDS", 1800)
+SLIPWAY_MAX_DISRUPTIONS = env.int("SLIPWAY_MAX_DISRUPTIONS", 5)
+SLIPWAY_LOG_LIMIT = env.int("SLIPWAY_LOG_LIMIT_MIB", 64) * 2**20
+SLIPWAY_LOG_RETENTION = timedelta(days=env.int("SLIPWAY_LOG_RETENTION_DAYS", 90))
+SLIPWAY_OUTPUT_RETENTION = timedelta(days=env.int("SLIPWAY_OUTPUT_RETENTION_DAYS", 90))
+SLIPWAY_HELPER_IMAGE = env.str("SLIPWAY_HELPER_IMAGE", "busybox:1.37")
+
+# Keys and hosts
+
+SECRET_KEY = env.str("SLIPWAY_SECRET_KEY")
+SECRET_KEY_FALLBACKS = env.list("SLIPWAY_OLD_SECRET_KEYS", default=[])
+DEBUG = False
+_url = urlsplit(SLIPWAY_URL)
+ALLOWED_HOSTS = [_url.hostname, "localhost", "127.0.0.1"]
+CSRF_TRUSTED_ORIGINS = [SLIPWAY_URL]
+if _url.scheme == "https":
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_REDIRECT_EXEMPT = ["^healthz$", "^readyz$", "^metrics$"]
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+# Browsers share cookies between ports, so two sandboxes would sign each other out.
+SESSION_COOKIE_NAME = f"slipway_session{_url.port or ''}"
+
+# Django
+
+INSTALLED_APPS = [
+    "portal",
+    "portal.accounts",
+    "jobs",
+    "quotas",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.postgres",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "auditlog",
+    "django_filters",
+    "django_htmx",
+    "rest_framework",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "servestatic.middleware.ServeStaticMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "auditlog.middleware.AuditlogMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+]
+ROOT_URLCONF = "portal.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [ASSETS / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [ASSETS / "static"]
+SERVESTATIC_USE_FINDERS = True
+TIME_ZONE = env.str("SLIPWAY_TIME_ZONE", "UTC")
+USE_I18N = False
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+DATA_UPLOAD_MAX_MEMORY_SIZE = 8 * 2**20
+
+DATABASES = {"default": env.db("DATABASE_URL", "postgres:///slipway")}
+DATABASES["default"]["CONN_HEALTH_CHECKS"] = True
+DATABASES["default"]["OPTIONS"] = {"connect_timeout": 5, **DATABASES["default"].get("OPTIONS", {})}
+if env.bool("SLIPWAY_WEB_PROCESS", False):  # set by portal.asgi
+    DATABASES["default"]["OPTIONS"]["pool"] = {"min_size": 2, "max_size": 10, "timeout": 10}
+else:
+    DATABASES["default"]["CONN_MAX_AGE"] = None
+
+vars().update(env.email("EMAIL_URL", "consolemail://"))
+DEFAULT_FROM_EMAIL = env.str("SLIPWAY_FROM_EMAIL", f"slipway@{_url.hostname}")
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
+    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["console"], "level": env.str("SLIPWAY_LOG_LEVEL", "INFO")},
+    "loggers": {name: {"level": "WARNING"} for name in ("celery", "httpx")},
+}
+
+# Sign-in
+
+AUTH_USER_MODEL = "accounts.User"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"} for name in ("MinimumLength", "CommonPassword")
+]
+LOGIN_URL = "account_login"
+LOGIN_REDIRECT_URL = "/"
+
+# REST API
+
+REST_FRAMEWORK = {"DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema"}
+
+# Celery
+
+REDIS_URL = env.str("REDIS_URL", "redis://127.0.0.1:6379/0")
+CELERY_BROKER_URL = REDIS_URL
+CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_timeout": 5, "socket_connect_timeout": 1, "health_check_interval": 10}
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+# Messages are only wake-ups, and beat repeats the ones that matter.
+CELERY_TASK_PUBLISH_RETRY = False
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_TASK_DEFAULT_QUEUE = "attempts"
+CELERY_TASK_ROUTES = {"jobs.tasks.schedule": {"queue": "schedule"}, "jobs.tasks.tick": {"queue": "schedule"}}
+CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+CELERY_BEAT_SCHEDULE = {
+    "tick": {"task": "jobs.tasks.tick", "schedule": 2, "options": {"expires": 10}},
+    "sweep": {"task": "jobs.tasks.sweep", "schedule": 30, "options": {"expires": 30}},
+    "expire": {"task": "jobs.tasks.expire", "schedule": 3600, "options": {"expires": 3600}},
+}

@@ -1,0 +1,149 @@
+from datetime import datetime
+from decimal import Decimal
+
+from django.conf import settings
+from django.contrib.auth.models import AbstractUser, AnonymousUser
+from django.core.exceptions import ValidationError
+from django.core.validators import MinValueValidator, RegexValidator
+from django.db import models
+from django.db.models import F, Q
+
+Viewer = AbstractUser | AnonymousUser
+
+dns_label = RegexValidator(
+    r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?\Z", "Use lower-case letters, digits and hyphens, with no hyphen at either end."
+)
+
+
+class TeamQuerySet(models.QuerySet["Team"]):
+    def joined_by(self, user: Viewer) -> "TeamQuerySet":
+        return self.filter(memberships__user=user.pk) if user.pk else self.none()
+
+    def visible_to(self, user: Viewer) -> "TeamQuerySet":
+        return self.all() if user.is_superuser else self.joined_by(user)
+
+    def led_by(self, user: Viewer) -> "TeamQuerySet":
+        return self.all() if user.is_superuser else self.filter(memberships__user=user.pk, memberships__is_lead=True)
+
+
+class Team(models.Model):
+    slug = models.CharField(
+        max_length=40,
+        unique=True,
+        validators=[dns_label],
+        help_text="Names the team's namespaces, so it never changes.",
+    )
+    name = models.CharField(max_length=100, blank=True)
+    paused = models.BooleanField(default=False, help_text="Running jobs go on; no new attempt starts.")
+    max_gpus_per_member = models.PositiveIntegerField("GPUs per member", null=True, blank=True)
+    max_active_jobs = models.PositiveIntegerField("active jobs", null=True, blank=True)
+    default_runtime = models.DurationField(null=True, blank=True, help_text="For jobs that set no max_runtime.")
+    longest_runtime = models.DurationField(null=True, blank=True, help_text="The most that max_runtime may be.")
+    monthly_budget = models.DecimalField(
+        max_digits=12, decimal_places=2, null=True, blank=True, validators=[MinValueValidator(Decimal(0))]
+    )
+    webhook_url = models.URLField(
+        "webhook", max_length=500, blank=True, help_text="Slack-compatible. Told when a job ends or is preempted."
+    )
+    sign_in_group = models.CharField(
+        max_length=200, blank=True, help_text="People in this group of the identity provider join the team."
+    )
+
+    objects = TeamQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["slug"]
+
+    def __str__(self) -> str:
+        return self.slug
+
+    def clean(self) -> None:
+        if self.default_runtime and self.longest_runtime and self.default_runtime > self.longest_runtime:
+            raise ValidationError({"default_runtime": "The default cannot be above the longest runtime."})
+
+
+class Membership(models.Model):
+    team = models.ForeignKey(Team, models.CASCADE, related_name="memberships")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="memberships")
+    is_lead = models.BooleanField("lead", default=False, help_text="Leads manage members and cancel any team job.")
+    from_sign_in = models.BooleanField(default=False, editable=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["team", "user"], name="one_membership")]
+
+    def __str__(self) -> str:
+        return f"{self.user} in {self.team}"
+
+
+class GpuType(models.Model):
+    name = models.CharField(
+        primary_key=True,
+        max_length=40,
+        validators=[RegexValidator(r"^[a-z0-9][a-z0-9.-]*\Z", "Use lower-case letters, digits, dots and hyphens.")],
+    )
+
+    class Meta:
+        ordering = ["name"]
+        verbose_name = "GPU type"
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Quota(models.Model):
+    team = models.ForeignKey(Team, models.CASCADE, related_name="quotas")
+    gpu_type = models.ForeignKey(GpuType, models.PROTECT, verbose_name="GPU type", related_name="quotas")
+    guarantee = models.PositiveIntegerField(default=0, help_text="GPUs that the team may reclaim from borrowers.")
+    limit = models.PositiveIntegerField(help_text="The most GPUs that the team may hold, over all clusters.")
+    monthly_gpu_hours = models.PositiveIntegerField("GPU-hours a month", null=True, blank=True)
+    raised_guarantee = models.PositiveIntegerField(null=True, blank=True)
+    raised_limit = models.PositiveIntegerField(null=True, blank=True)
+    raised_until = models.DateTimeField(null=True, blank=True, help_text="When the raised figures end.")
+
+    class Meta:
+        ordering = ["team", "gpu_type"]
+        constraints = [
+            models.UniqueConstraint(fields=["team", "gpu_type"], name="one_quota"),
+            models.CheckConstraint(
+                condition=Q(guarantee__lte=F("limit")),
+                name="guarantee_within_limit",
+                violation_error_message="The guarantee cannot be above the limit.",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.team}: {self.gpu_type_id}"
+
+    def guarantee_at(self, now: datetime) -> int:
+        return max(self.guarantee, self.raised_guarantee or 0) if self.is_raised(now) else self.guarantee
+
+    def limit_at(self, now: datetime) -> int:
+        return max(self.limit, self.raised_limit or 0) if self.is_raised(now) else self.limit
+
+    def is_raised(self, now: datetime) -> bool:
+        return self.raised_until is not None and now < self.raised_until
+
+
+class Allocation(models.Model):
+    """One line of the ledger. All usage is a sum over these, so there is no counter to drift."""
+
+    team = models.ForeignKey(Team, models.PROTECT, related_name="allocations")
+    member = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
+    gpu_type = models.ForeignKey(GpuType, models.PROTECT, related_name="+")
+    count = models.PositiveIntegerField()
+    cluster = models.CharField(max_length=40)
+    price = models.DecimalField(max_digits=10, decimal_places=4, help_text="Per GPU-hour, when it started.")
+    started_at = models.DateTimeField()
+    ended_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["team", "ended_at"]), models.Index(fields=["ended_at"])]
+
+    def __str__(self) -> str:
+        return f"{self.count} {self.gpu_type_id} for {self.team}"
+
+    def gpu_hours(self, now: datetime) -> float:
+        return self.count * ((self.ended_at or now) - self.started_at).total_seconds() / 3600
+
+    def cost(self, now: datetime) -> Decimal:
+        return self.price * Decimal(self.gpu_hours(now))

@@ -1,0 +1,15 @@
+import environ
+import pytest
+from django.conf import settings
+
+from portal.sandbox import services
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(tmp_path_factory):
+    """Every run has a real PostgreSQL and Redis of its own."""
+    folder = tmp_path_factory.mktemp("services")
+    with services.postgres(folder / "postgres") as database, services.redis(folder / "redis") as redis:
+        settings.DATABASES["default"].update(environ.Env.db_url_config(database))
+        settings.REDIS_URL = settings.CELERY_BROKER_URL = redis
+        yield

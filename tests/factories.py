@@ -1,0 +1,47 @@
+"""Rows for tests, with defaults for all that a test does not care about."""
+
+from datetime import timedelta
+
+from django.utils import timezone
+
+from jobs.models import Cluster, Node, Pool
+from portal.accounts.models import User
+from quotas.models import GpuType, Membership, Quota, Team
+
+GIB = 2**30
+
+
+def gpu_type(name="a100"):
+    return GpuType.objects.get_or_create(name=name)[0]
+
+
+def make_team(slug="vision", guarantee=8, limit=12, **fields):
+    team = Team.objects.create(slug=slug, **fields)
+    Quota.objects.create(team=team, gpu_type=gpu_type(), guarantee=guarantee, limit=limit)
+    return team
+
+
+def make_user(name="vision-user", *teams, lead=False, **fields):
+    user = User.objects.create_user(name, f"{name}@example.org", "password", **fields)
+    for team in teams:
+        Membership.objects.create(team=team, user=user, is_lead=lead)
+    return user
+
+
+def make_cluster(name="onprem", **fields):
+    """With no watcher to keep it fresh, it counts as seen for the next day."""
+    fields.setdefault("seen_at", timezone.now() + timedelta(days=1))
+    return Cluster.objects.get_or_create(name=name, defaults=fields)[0]
+
+
+def make_pool(cluster="onprem", name="a100", nodes=1, **fields):
+    shape = {"gpu_type": gpu_type(), "node_gpus": 4, "node_cpu": 32_000, "node_memory": 256 * GIB, "max_nodes": nodes}
+    pool = Pool.objects.create(cluster=make_cluster(cluster), name=name, **{**shape, **fields})
+    for number in range(nodes):
+        make_node(pool, f"{cluster}-{name}-{number}")
+    return pool
+
+
+def make_node(pool, name, **fields):
+    shape = {"hostname": name, "gpus": pool.node_gpus, "cpu": pool.node_cpu, "memory": pool.node_memory}
+    return Node.objects.create(pool=pool, name=name, **{**shape, **fields})
