@@ -1,0 +1,93 @@
+"""PostgreSQL and Redis on loopback, for the sandbox and the tests."""
+
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
+from redis import Redis, RedisError
+
+from portal.sandbox import programs
+from portal.sandbox.files import kept_secret, write_private
+from portal.sandbox.processes import Daemon, run, running
+
+
+@contextmanager
+def postgres(folder: Path, records: Path | None = None) -> Iterator[str]:
+    """Run PostgreSQL with its data in `folder`, and yield its URL. Its log and pid go under `records`."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder, binaries = folder.resolve(), programs.services() / "bin"
+    # PostgreSQL refuses root. In a user namespace root goes by another number, and still reaches its own files.
+    as_user = [binaries / "unshare", "--map-user=1000", "--map-group=1000"] if os.geteuid() == 0 else []
+    password, data, port = kept_secret(folder / "password"), folder / "data", free_port()
+    if not data.exists():
+        draft = folder / "draft"
+        shutil.rmtree(draft, ignore_errors=True)
+        options = ["--username=slipway", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C", "--no-sync"]
+        options += ["--locale-provider=builtin", "--builtin-locale=C.UTF-8", f"--pwfile={folder / 'password'}"]
+        run(*as_user, binaries / "initdb", *options, draft, doing="Creating the database")
+        draft.rename(data)
+    _remove_stale_lock(data / "postmaster.pid")
+    settings = ["listen_addresses=127.0.0.1", f"port={port}", "unix_socket_directories=", "max_connections=200"]
+    daemon = Daemon(
+        "postgres",
+        [*as_user, binaries / "postgres", "-D", data, *(f"--{setting}" for setting in settings)],
+        records or folder,
+        env={**os.environ, "LC_ALL": "C"},
+        stop_signal=signal.SIGINT,
+        orphan_signal="QUIT",  # unlike KILL, it frees the shared memory
+    )
+    url = f"postgres://slipway:{password}@127.0.0.1:{port}/postgres"
+    with running(daemon):
+        daemon.wait_until(lambda: _postgres_answers(url))
+        yield url
+
+
+@contextmanager
+def redis(folder: Path, records: Path | None = None) -> Iterator[str]:
+    """Run a Redis that stores and evicts nothing, and yield its URL. Its log and pid go under `records`."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    password, port, config = secrets.token_hex(32), free_port(), folder.resolve() / "redis.conf"
+    settings = ["bind 127.0.0.1", f"port {port}", f"requirepass {password}", 'save ""', "maxmemory-policy noeviction"]
+    write_private(config, "\n".join(settings))
+    command = [programs.services() / "bin/redis-server", config]
+    daemon = Daemon("redis", command, records or folder, env={**os.environ, "LC_ALL": "C"})
+    url = f"redis://:{password}@127.0.0.1:{port}/0"
+    with running(daemon):
+        daemon.wait_until(lambda: _redis_answers(url))
+        yield url
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def _remove_stale_lock(lock: Path) -> None:
+    """After a power cut the lock names a pid that another program may have by now, and PostgreSQL would not start."""
+    if lock.exists() and shutil.which("ps"):
+        pid = lock.read_text().partition("\n")[0]
+        if b"postgres" not in subprocess.run(["ps", "-o", "comm=", "-p", pid], capture_output=True).stdout:
+            lock.unlink(missing_ok=True)
+
+
+def _postgres_answers(url: str) -> bool:
+    try:
+        psycopg.connect(url, connect_timeout=2).close()
+    except psycopg.OperationalError:
+        return False
+    return True
+
+
+def _redis_answers(url: str) -> bool:
+    try:
+        with Redis.from_url(url, socket_timeout=2) as client:
+            return bool(client.ping())
+    except RedisError:
+        return False
