@@ -147,3 +147,22 @@ class Allocation(models.Model):
 
     def cost(self, now: datetime) -> Decimal:
         return self.price * Decimal(self.gpu_hours(now))
+
+
+class BudgetWarning(models.Model):
+    """A warning that was mailed, so that it is mailed once."""
+
+    team = models.ForeignKey(Team, models.CASCADE, related_name="+")
+    gpu_type = models.ForeignKey(GpuType, models.CASCADE, null=True, related_name="+")  # none for money
+    month = models.DateField()
+    percent = models.PositiveSmallIntegerField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["team", "gpu_type", "month", "percent"], name="one_budget_warning", nulls_distinct=False
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.team} at {self.percent}%"

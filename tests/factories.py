@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from jobs.models import Cluster, Node, Pool
 from portal.accounts.models import User
-from quotas.models import GpuType, Membership, Quota, Team
+from quotas.models import Allocation, GpuType, Membership, Quota, Team
 
 GIB = 2**30
 
@@ -45,3 +45,8 @@ def make_pool(cluster="onprem", name="a100", nodes=1, **fields):
 def make_node(pool, name, **fields):
     shape = {"hostname": name, "gpus": pool.node_gpus, "cpu": pool.node_cpu, "memory": pool.node_memory}
     return Node.objects.create(pool=pool, name=name, **{**shape, **fields})
+
+
+def make_allocation(team, member, started_at, ended_at=None, count=4, price=2, cluster="onprem", gpu="a100"):
+    fields = {"count": count, "price": price, "cluster": cluster, "started_at": started_at, "ended_at": ended_at}
+    return Allocation.objects.create(team=team, member=member, gpu_type=gpu_type(gpu), **fields)
