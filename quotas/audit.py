@@ -1,0 +1,21 @@
+"""The record of who changed what, from what."""
+
+from collections.abc import Sequence
+
+from auditlog.registry import auditlog
+from django.db.models import Model
+
+
+def track(model: type[Model], *, hide: Sequence[str] = (), skip: Sequence[str] = ()) -> None:
+    """Records changes to the fields that people edit. Of a hidden field, it records only that it changed."""
+    fields = [name for name in editable_fields(model) if name not in skip]
+    auditlog.register(model, include_fields=fields, mask_fields=list(hide), mask_callable="quotas.audit.hidden")
+
+
+def editable_fields(model: type[Model]) -> list[str]:
+    return [field.name for field in model._meta.fields if field.editable and not field.auto_created]
+
+
+def hidden(value: str) -> str:
+    # The library's own mask shows half of the value.
+    return value if value in ("", "None") else "(hidden)"

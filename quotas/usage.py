@@ -1,0 +1,118 @@
+"""Reports from the allocation ledger, in GPU-hours and money."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+
+from django.contrib.auth import get_user_model
+from django.db import connection
+from django.utils import timezone
+
+from quotas.models import Team
+
+_COLUMNS = {
+    "day": "%(first)s::date + span - 1",
+    "team": "team.slug",
+    "member": "member.username",
+    "gpu_type": "gpu_type_id",
+    "cluster": "cluster",
+}
+DIMENSIONS = tuple(_COLUMNS)
+MAX_DAYS = 3660
+
+# `edges` cuts time into spans: the days, or the whole range. Each allocation is joined to the spans that it touches.
+# LEAST skips the NULL end of an open allocation.
+_QUERY = """
+    SELECT {columns} SUM(count * seconds) / 3600, SUM(count * seconds * price) / 3600
+    FROM quotas_allocation
+    JOIN quotas_team team ON team.id = team_id
+    JOIN {users} member ON member.id = member_id
+    CROSS JOIN (SELECT %(edges)s::timestamptz[] AS edges) cuts
+    CROSS JOIN LATERAL (
+        SELECT GREATEST(started_at, %(start)s) AS since, LEAST(ended_at, %(end)s) AS until
+    ) held
+    CROSS JOIN generate_series(width_bucket(since, edges), width_bucket(until, edges)) span
+    CROSS JOIN LATERAL (
+        SELECT EXTRACT(EPOCH FROM LEAST(until, edges[span + 1]) - GREATEST(since, edges[span])) AS seconds
+    ) part
+    WHERE team_id = ANY(%(teams)s) AND started_at < %(end)s AND (ended_at IS NULL OR ended_at > %(start)s)
+        AND seconds > 0
+    {grouping}
+"""
+
+
+class UsageError(ValueError):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    """A dimension that the report was not split by is None."""
+
+    day: date | None = None
+    team: str | None = None
+    member: str | None = None
+    gpu_type: str | None = None
+    cluster: str | None = None
+    gpu_hours: float
+    cost: Decimal
+
+
+def report(
+    teams: Iterable[Team], first: date, last: date, by: Sequence[str] = (), now: datetime | None = None
+) -> list[Row]:
+    """Use from day `first` to day `last`, both included, in the installation's time zone; sorted as `by` says.
+
+    What used nothing has no row.
+    """
+    by = list(dict.fromkeys(by))
+    _check(first, last, by)
+    days = (last - first).days + 1
+    zone = timezone.get_default_timezone()
+    offsets = range(days + 1) if "day" in by else (0, days)
+    edges = [datetime.combine(first + timedelta(days=offset), time.min, zone) for offset in offsets]
+    places = ", ".join(str(place + 1) for place in range(len(by)))
+    query = _QUERY.format(
+        columns="".join(f"{_COLUMNS[name]}, " for name in by),
+        users=get_user_model()._meta.db_table,
+        grouping=f"GROUP BY {places} ORDER BY {places}" if by else "HAVING COUNT(*) > 0",
+    )
+    span = {"first": first, "edges": edges, "start": edges[0], "end": min(edges[-1], now or timezone.now())}
+    with connection.cursor() as cursor:
+        cursor.execute(query, {**span, "teams": [team.pk for team in teams]})
+        return [
+            Row(**dict(zip(by, names, strict=True)), gpu_hours=float(hours), cost=round(cost, 4))
+            for *names, hours, cost in cursor.fetchall()
+        ]
+
+
+def to_csv(rows: Sequence[Row], by: Sequence[str] = ()) -> str:
+    """`by` orders the columns, and names them where there is no row to tell."""
+    names = list(by) or [name for name in DIMENSIONS if rows and getattr(rows[0], name) is not None]
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow([*names, "gpu_hours", "cost"])
+    for row in rows:
+        cells = [_inert(str(getattr(row, name))) for name in names]
+        writer.writerow([*cells, f"{row.gpu_hours:.4f}", f"{row.cost:.4f}"])
+    return text.getvalue()
+
+
+def _inert(cell: str) -> str:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+def _check(first: date, last: date, by: Sequence[str]) -> None:
+    for name in by:
+        if name not in DIMENSIONS:
+            raise UsageError(f"Usage cannot be split by {name!r}. Use any of: {', '.join(DIMENSIONS)}.")
+    if first > last:
+        raise UsageError(f"The first day, {first}, is after the last, {last}.")
+    if first.year < 1970 or last.year > 9000:
+        raise UsageError("Days must lie in the years 1970 to 9000.")
+    if (last - first).days >= MAX_DAYS:
+        raise UsageError(f"A report covers at most {MAX_DAYS:,} days; this one has {(last - first).days + 1:,}.")
