@@ -1,0 +1,46 @@
+"""From a spec and its placement to Kubernetes manifests. Pure: no Django, no network."""
+
+from jobs.workloads.attempt import render
+from jobs.workloads.launch import Launch, Mount, ReplicaPlan, Target
+from jobs.workloads.names import (
+    ATTEMPT_LABEL,
+    CONTAINER,
+    GATE,
+    HOSTNAME_LABEL,
+    INDEX_ANNOTATION,
+    INSTALLATION_LABEL,
+    JOB_LABEL,
+    ROLE_LABEL,
+    SERVICE_ACCOUNT,
+    TEAM_LABEL,
+    ZONE_LABEL,
+    Manifest,
+    object_name,
+    pin_patch,
+)
+from jobs.workloads.payload import redacted
+from jobs.workloads.team import team_objects
+
+__all__ = [
+    "ATTEMPT_LABEL",
+    "CONTAINER",
+    "GATE",
+    "HOSTNAME_LABEL",
+    "INDEX_ANNOTATION",
+    "INSTALLATION_LABEL",
+    "JOB_LABEL",
+    "ROLE_LABEL",
+    "SERVICE_ACCOUNT",
+    "TEAM_LABEL",
+    "ZONE_LABEL",
+    "Launch",
+    "Manifest",
+    "Mount",
+    "ReplicaPlan",
+    "Target",
+    "object_name",
+    "pin_patch",
+    "redacted",
+    "render",
+    "team_objects",
+]

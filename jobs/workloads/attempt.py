@@ -1,0 +1,88 @@
+"""An attempt's objects."""
+
+from jobs.workloads import containers, names, payload
+from jobs.workloads.launch import Launch
+from jobs.workloads.names import Manifest
+from jobs.workloads.storage import storage_of
+
+# Losing one replica loses the gang, so neither autoscaler may move one to save a node.
+_STAY = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}
+
+
+def render(launch: Launch) -> list[Manifest]:
+    """In the order of creation. The Jobs are suspended, so nothing runs until they are resumed."""
+    jobs = [_job(launch, role) for role in launch.roles]
+    return [*payload.config_maps(launch), *payload.secrets(launch), _service(launch), *jobs]
+
+
+def _service(launch: Launch) -> Manifest:
+    # A replica has its name from when it has an address, so that early peers find it as soon as they can.
+    spec = {"clusterIP": "None", "publishNotReadyAddresses": True, "selector": launch.labels}
+    return launch.manifest("v1", "Service", launch.name, spec=spec)
+
+
+def _job(launch: Launch, role: str) -> Manifest:
+    count = len(launch.replicas_of(role))
+    labels = launch.labels | {names.ROLE_LABEL: role}
+    metadata = {
+        "labels": {**launch.target.pod_labels, **labels},
+        "annotations": {**_STAY, **launch.target.pod_annotations},
+    }
+    spec = {
+        "suspend": True,
+        "completionMode": "Indexed",
+        "completions": count,
+        "parallelism": count,
+        # Nothing is replaced, and a failure leaves the siblings and their logs until Slipway stops them.
+        "backoffLimitPerIndex": 0,
+        "template": {"metadata": metadata, "spec": _pod(launch, role)},
+    }
+    job = launch.manifest("batch/v1", "Job", f"{launch.name}-{role}", spec=spec)
+    job["metadata"]["labels"] = dict(labels)
+    return job
+
+
+def _pod(launch: Launch, role: str) -> Manifest:
+    storage = storage_of(launch, containers.image_of(launch, role))
+    container = containers.training_container(launch, role, storage)
+    pull_secret = payload.pull_secret_name(launch)
+    optional = {
+        "initContainers": containers.init_containers(launch, role, storage),
+        "imagePullSecrets": [{"name": pull_secret}] if pull_secret else None,
+        "tolerations": [dict(toleration) for toleration in launch.target.tolerations],
+        # As process 1, a program with no handler would ignore SIGTERM, and hold its GPUs through the grace period.
+        "shareProcessNamespace": not containers.is_wrapped(container),
+        **_placement(launch, role),
+    }
+    return {
+        "restartPolicy": "Never",
+        "subdomain": launch.name,
+        "serviceAccountName": names.SERVICE_ACCOUNT,
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "terminationGracePeriodSeconds": int(launch.stop_grace.total_seconds()),
+        **{key: value for key, value in optional.items() if value},
+        "containers": [container],
+        "volumes": [{"name": name, **volume} for name, volume in storage.volumes.items()],
+    }
+
+
+def _placement(launch: Launch, role: str) -> Manifest:
+    selector = {**launch.target.node_selector} | ({names.ZONE_LABEL: launch.zone} if launch.zone else {})
+    hostnames = {replica.hostname for replica in launch.replicas_of(role)}
+    placement: Manifest = {"nodeSelector": selector}
+    if len(hostnames) > 1:
+        placement["schedulingGates"] = [{"name": names.GATE}]
+    elif "" not in hostnames:
+        selector[names.HOSTNAME_LABEL] = min(hostnames)
+    if "" in hostnames and not launch.zone and len(launch.replicas) > 1:
+        placement["affinity"] = {"podAffinity": _one_zone(launch)}
+    return placement
+
+
+def _one_zone(launch: Launch) -> Manifest:
+    term = {"labelSelector": {"matchLabels": launch.labels}, "topologyKey": names.ZONE_LABEL}
+    if launch.target.zoned:
+        return {"requiredDuringSchedulingIgnoredDuringExecution": [term]}
+    # A node with no zone label would never meet it as a requirement.
+    return {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": term}]}

@@ -1,0 +1,92 @@
+"""All that an attempt's manifests are made from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from jobs.spec import JobSpec
+from jobs.workloads import names
+from jobs.workloads.names import Manifest
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """What a pool gives its pods."""
+
+    gpu_resource: str = "nvidia.com/gpu"
+    node_selector: Mapping[str, str] = field(default_factory=dict)
+    tolerations: Sequence[Manifest] = ()
+    extra_resources: Mapping[str, str | int] = field(default_factory=dict)  # for each pod with GPUs: a fast network
+    pod_labels: Mapping[str, str] = field(default_factory=dict)
+    pod_annotations: Mapping[str, str] = field(default_factory=dict)
+    capabilities: Sequence[str] = ()
+    zoned: bool = False  # every node of the pool is sure to have a zone label
+
+
+@dataclass(frozen=True)
+class Mount:
+    claim: str
+    sub_path: str
+    path: str
+    read_only: bool = False
+
+
+@dataclass(frozen=True)
+class ReplicaPlan:
+    role: str
+    index: int
+    gpus: int
+    cpu: int  # millicores
+    memory: int  # bytes
+    hostname: str = ""  # of the node that it is pinned to
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    spec: JobSpec
+    job_id: str
+    attempt: int
+    team: str
+    installation: str
+    namespace: str
+    target: Target
+    replicas: Sequence[ReplicaPlan]  # these count, not the spec's: the job may have been resized
+    zone: str = ""
+    bundle: bytes | None = field(default=None, repr=False)
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    registry_logins: Mapping[str, str] = field(default_factory=dict, repr=False)  # host -> "user:password"
+    mounts: Sequence[Mount] = ()
+    output_claim: str | None = None
+    resume_from: str | None = None
+    stop_grace: timedelta = timedelta(seconds=30)
+    helper_image: str = "busybox:1.37"
+
+    @property
+    def name(self) -> str:
+        return names.object_name(self.job_id, self.attempt)
+
+    @property
+    def roles(self) -> list[str]:
+        return [role for role in self.spec.roles if self.replicas_of(role)]
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {
+            names.JOB_LABEL: self.job_id,
+            names.ATTEMPT_LABEL: str(self.attempt),
+            names.TEAM_LABEL: self.team,
+            names.INSTALLATION_LABEL: self.installation,
+        }
+
+    def replicas_of(self, role: str) -> list[ReplicaPlan]:
+        return [replica for replica in self.replicas if replica.role == role]
+
+    def hosts(self, *roles: str) -> list[str]:
+        """DNS names within the namespace. They are short, since one variable may have to hold all of them."""
+        return [
+            f"{self.name}-{role}-{index}.{self.name}" for role in roles for index in range(len(self.replicas_of(role)))
+        ]
+
+    def manifest(self, api_version: str, kind: str, name: str, **body: object) -> Manifest:
+        metadata = {"name": name, "namespace": self.namespace, "labels": self.labels}
+        return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **body}

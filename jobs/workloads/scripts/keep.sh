@@ -1,0 +1,3 @@
+# Usage: keep.sh WORKDIR FOLDER
+# FOLDER will be mounted over WORKDIR, and must not hide what the image has there.
+[ ! -d "$1" ] || cp -RP "$1/." "$2" || echo "slipway: not all of $1 could be copied from the image" >&2

@@ -1,0 +1,52 @@
+# Usage: run.sh SETUP COMMAND [ARGUMENT...]
+# A shell passes no signal on to the programs that it runs, so this one stays in front and does.
+# It needs only a POSIX shell, and that it leads its session, as a container's first process does.
+slipway_stop=
+trap 'slipway_stop=1' TERM INT
+(
+  slipway_setup=$1 slipway_command=$2 slipway_dir=$PWD
+  shift 2
+  # A trap waits for the running program, so the shell ends with its exit code and starts nothing further.
+  trap 'exit $?' TERM
+  if [ "$slipway_setup" ]; then
+    trap 'echo "slipway: setup ended with exit code $?" >&2' EXIT
+    set -e
+    eval "$slipway_setup"
+    set +e
+    trap - EXIT
+    cd "$slipway_dir" || exit
+  fi
+  eval "$slipway_command"
+) &
+main=$!
+[ "$slipway_stop" ] || wait "$main"
+code=$?
+[ "$slipway_stop" ] || exit "$code"
+
+trap '' TERM INT
+programs= filters=
+for process in /proc/[0-9]*; do
+  read -r stat 2>/dev/null <"$process/stat" || continue
+  pid=${stat%% *}
+  # State, parent, group, session.
+  set -- ${stat##*) }
+  [ "$4" = $$ ] && [ "$pid" != $$ ] || continue
+  case $stat in
+    # In `train | tee log`, the filter has to outlive the program, or its last words would break the pipe.
+    *\(tee\)* | *\(cat\)* | *\(grep\)* | *\(sed\)* | *awk\)* | *\(tr\)* | *\(ts\)*)
+      [ -p "$process/fd/0" ] && filters="$filters $pid" && continue ;;
+  esac
+  # A program's own workers, such as data loaders, are left to it: it may need them to save a checkpoint.
+  if [ "$process/exe" -ef "/proc/$2/exe" ]; then
+    [ "$process/exe" -ef /proc/$$/exe ] || [ "$process/exe" -ef /bin/bash ] || continue
+  fi
+  [ "$pid" = "$main" ] || programs="$programs $pid"
+done
+kill -TERM "$main" $programs 2>/dev/null
+wait "$main"
+code=$?
+# A script in between dies at once, while the program that it started may still be saving.
+for pid in $programs $filters; do
+  while [ -e "/proc/$pid/exe" ]; do sleep 0.1 2>/dev/null || sleep 1; done
+done
+exit "$code"

@@ -1,0 +1,20 @@
+"""The shell scripts that run in pods, and the escaping that gets text past Kubernetes."""
+
+from functools import cache
+from importlib.resources import files
+
+
+def literal(text: str) -> str:
+    """Kubernetes expands $(NAME) and $$ in commands, arguments and variables."""
+    return text.replace("$", "$$")
+
+
+def script(name: str, *arguments: str) -> list[str]:
+    """A container's `command` that runs one of the scripts."""
+    return [literal(word) for word in ("/bin/sh", "-c", _source(name), "sh", *arguments)]
+
+
+@cache
+def _source(name: str) -> str:
+    lines = files("jobs.workloads").joinpath("scripts", f"{name}.sh").read_text().splitlines(keepends=True)
+    return "".join(line for line in lines if not line.lstrip().startswith("#"))

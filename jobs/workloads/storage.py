@@ -1,0 +1,85 @@
+"""A pod's volumes, and the init containers that prepare them."""
+
+from dataclasses import dataclass, field
+
+from jobs.spec.rules import SLIPWAY_DIR
+from jobs.workloads.launch import Launch
+from jobs.workloads.names import Manifest
+from jobs.workloads.payload import piece_names
+from jobs.workloads.shell import script
+
+OUTPUT_DIR = f"{SLIPWAY_DIR}/outputs"
+_WORK_DIR = f"{SLIPWAY_DIR}/work"
+_PIECES_DIR = f"{SLIPWAY_DIR}/pieces"
+
+
+@dataclass
+class Storage:
+    workdir: str | None
+    volumes: dict[str, Manifest] = field(default_factory=dict)
+    mounts: list[Manifest] = field(default_factory=list)  # of the training container
+    init_containers: list[Manifest] = field(default_factory=list)
+
+    def claim(self, claim: str, *, read_only: bool = False) -> str:
+        """The claim's volume. There is only one, since a pod that names a claim twice can hang."""
+        for name, volume in self.volumes.items():
+            if (source := volume.get("persistentVolumeClaim")) and source["claimName"] == claim:
+                source["readOnly"] &= read_only
+                return name
+        name = f"claim-{len(self.volumes)}"
+        self.volumes[name] = {"persistentVolumeClaim": {"claimName": claim, "readOnly": read_only}}
+        return name
+
+    def prepare(self, name: str, image: str, command: list[str], *mounts: Manifest) -> None:
+        self.init_containers.append({"name": name, "image": image, "command": command, "volumeMounts": list(mounts)})
+
+
+def storage_of(launch: Launch, image: str) -> Storage:
+    storage = Storage(launch.spec.workdir)
+    # The runtime's own /dev/shm has 64 MB, too little for NCCL and for data loaders.
+    storage.volumes["shm"] = {"emptyDir": {"medium": "Memory"}}
+    storage.mounts.append(_mount("shm", "/dev/shm"))
+    if launch.bundle:
+        _add_files(storage, launch, image)
+    _add_outputs(storage, launch)
+    for mount in launch.mounts:
+        volume = storage.claim(mount.claim, read_only=mount.read_only)
+        storage.mounts.append(_mount(volume, mount.path, mount.sub_path, read_only=mount.read_only))
+    _add_secret_files(storage, launch)
+    return storage
+
+
+def _add_files(storage: Storage, launch: Launch, image: str) -> None:
+    work = _mount("work", _WORK_DIR)
+    storage.volumes["work"] = {"emptyDir": {}}
+    storage.volumes["pieces"] = {"projected": {"sources": [{"configMap": {"name": n}} for n in piece_names(launch)]}}
+    if launch.spec.workdir:
+        storage.prepare("workdir", image, script("keep", launch.spec.workdir, _WORK_DIR), work)
+    unpack = script("unpack", _PIECES_DIR, _WORK_DIR)
+    storage.prepare("files", launch.helper_image, unpack, work, _mount("pieces", _PIECES_DIR, read_only=True))
+    storage.workdir = launch.spec.workdir or _WORK_DIR
+    storage.mounts.append(_mount("work", storage.workdir))
+
+
+def _add_outputs(storage: Storage, launch: Launch) -> None:
+    if not launch.output_claim:
+        # The same program runs with and without `outputs`; here, what it writes goes with the pod.
+        storage.volumes["outputs"] = {"emptyDir": {}}
+        storage.mounts.append(_mount("outputs", OUTPUT_DIR))
+        return
+    volume = storage.claim(launch.output_claim)
+    command = script("outputs", OUTPUT_DIR, launch.job_id, launch.resume_from or "", launch.roles[0])
+    storage.prepare("outputs", launch.helper_image, command, _mount(volume, OUTPUT_DIR))
+    storage.mounts.append(_mount(volume, OUTPUT_DIR, launch.job_id))
+
+
+def _add_secret_files(storage: Storage, launch: Launch) -> None:
+    for secret in launch.spec.secrets:
+        if secret.path:
+            storage.volumes["secrets"] = {"secret": {"secretName": launch.name, "defaultMode": 0o444}}
+            storage.mounts.append(_mount("secrets", secret.path, secret.name, read_only=True))
+
+
+def _mount(volume: str, path: str, sub_path: str = "", *, read_only: bool = False) -> Manifest:
+    optional = {"subPath": sub_path, "readOnly": read_only}
+    return {"name": volume, "mountPath": path} | {key: value for key, value in optional.items() if value}

@@ -1,0 +1,117 @@
+"""The wrapper around a user's command, run by real shells."""
+
+import shutil
+import sys
+
+import pytest
+
+from tests.jobs.workloads.launches import container_of, make_launch, process_of
+
+pytestmark = [pytest.mark.timeout(60), pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's /proc")]
+
+TRAIN = """
+import os, pathlib, select, signal, sys, time
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+reader, writer = os.pipe()
+if (loader := os.fork()) == 0:
+    os.close(writer)
+    os.read(reader, 1)
+    os._exit(signal.SIGTERM in signal.sigpending())
+print("ready", flush=True)
+signal.sigwait([signal.SIGTERM])
+time.sleep(0.2)  # a checkpoint takes its time
+os.close(writer)
+print("loader signalled" if os.waitpid(loader, 0)[1] else "saved", flush=True)
+pathlib.Path("checkpoint").touch()
+sys.exit(7)
+"""
+PROGRAM = f"{sys.executable} train.py"
+
+
+@pytest.fixture(params=["/bin/sh", "bash", "busybox"])
+def run(request, start, tmp_path):
+    (tmp_path / "train.py").write_text(TRAIN)
+    shell = shutil.which(request.param) or pytest.skip(f"{request.param} is not installed")
+
+    def run(role="worker", index=0, **spec):
+        process = process_of(container_of(make_launch(spec), role), index)
+        if request.param == "busybox":
+            process["env"]["PATH"] = f"{request.getfixturevalue('busybox')}:{process['env']['PATH']}"
+        return start(process | {"args": ["sh", *process["args"][1:]], "executable": shell})
+
+    return run
+
+
+def result(process):
+    return process.stdout.read(), process.wait()
+
+
+def stop(process):
+    assert process.stdout.readline() == "ready\n"
+    process.terminate()
+    return process.wait()
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"command": PROGRAM},
+        {"command": f"cd . && {PROGRAM} && echo next"},
+        {"command": f"true; {PROGRAM}; echo next"},
+        {"command": f"for i in 1 2; do {PROGRAM}; done"},
+        {"command": f"echo data | {PROGRAM}"},
+        {"command": f"exec {PROGRAM}"},
+        {"command": PROGRAM.split(), "setup": "true"},
+    ],
+)
+def test_sigterm_reaches_the_program_and_its_exit_code_is_the_containers(run, spec):
+    process = run(**spec)
+    assert stop(process) == 7
+    assert process.stdout.read() == "saved\n"
+
+
+def test_a_filter_outlives_the_program_whose_output_it_reads(run, tmp_path):
+    stop(run(command=f"{PROGRAM} 2>&1 | tee log"))
+    assert (tmp_path / "log").read_text() == "ready\nsaved\n"
+
+
+@pytest.mark.parametrize("command", [f"sh -c '{PROGRAM}; echo next'", f"({PROGRAM}; echo next)", f"{PROGRAM} & wait"])
+def test_the_container_waits_for_a_program_that_its_own_shell_does_not_wait_for(run, tmp_path, command):
+    stop(run(command=command))
+    assert (tmp_path / "checkpoint").exists()
+
+
+def test_sigterm_during_setup_starts_no_command(run):
+    process = run(setup=PROGRAM, command="echo trained")
+    assert stop(process) == 7
+    assert "trained" not in process.stdout.read()
+
+
+def test_the_exit_code_is_the_commands(run):
+    assert result(run(command="echo one && exit 3")) == ("one\n", 3)
+    assert result(run(command="no-such-program"))[1] == 127
+
+
+def test_setup_passes_on_its_variables_but_not_its_folder(run, tmp_path):
+    process = run(setup="export A=1\r\ncd /\r\n", command="false\r\necho $A $PWD\r\n")
+    assert result(process) == (f"1 {tmp_path}\n", 0)
+
+
+@pytest.mark.parametrize("setup", ["(exit 4)\necho more", "(exit 4) && echo more"])
+def test_a_failed_setup_ends_the_replica_and_says_so(run, setup):
+    assert result(run(setup=setup, command="echo trained")) == ("slipway: setup ended with exit code 4\n", 4)
+
+
+@pytest.mark.parametrize("command", ["printf '%s\\n'", ["printf", "%s\\n"]])
+def test_arguments_arrive_as_typed(run, command):
+    args = ["$(SLIPWAY_ROLE)", "$$", "a b", "it's", "*", "", "`id`"]
+    assert result(run(command=command, args=args, setup="true")) == ("".join(f"{arg}\n" for arg in args), 0)
+
+
+@pytest.mark.parametrize(
+    ("framework", "name"), [("pytorch", "RANK"), ("pytorch", "PET_NODE_RANK"), ("jax", "JAX_PROCESS_ID")]
+)
+def test_the_chief_has_rank_zero_and_the_workers_follow(run, framework, name):
+    spec = {"framework": framework, "roles": {"chief": {}, "worker": {"replicas": 2}}, "command": f"printenv {name}"}
+    ranks = [result(run(role, index, **spec))[0] for role, index in [("chief", 0), ("worker", 0), ("worker", 1)]]
+    assert ranks == ["0\n", "1\n", "2\n"]
