@@ -1,0 +1,8 @@
+setup: pip install --quiet --no-deps "tf-keras==2.22.*" scikit-learn  # the sandbox's image has both already
+command: python -u train.py
+roles:
+  worker: {replicas: 2, gpus: 1}
+env:
+  EPOCHS: "12"
+  LEARNING_RATE: "0.01"
+  TF_USE_LEGACY_KERAS: "1"
