@@ -1,0 +1,179 @@
+"""One scheduling pass: a snapshot, a plan, and its writes, in one transaction."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from django.db import transaction
+from django.utils import timezone
+
+from jobs import lifecycle, locks, wakeups
+from jobs.models import Attempt, Hold, Installation, Job, Node, Pool
+from jobs.scheduling import rows, snapshot
+from jobs.scheduling.planner import model
+from jobs.scheduling.planner.decisions import Plan, PoolSize
+from jobs.scheduling.planner.planning import plan
+from jobs.scheduling.snapshot import Reading, Told
+from jobs.states import Cause, State
+
+MOST_EXPLANATIONS = 500  # admissions commit with them, so the rest are left to the next pass, which follows at once
+
+
+@transaction.atomic
+def run_pass() -> None:
+    locks.lock_for_transaction("schedule")
+    wakeups.pass_begins()
+    now = timezone.now()
+    reading = snapshot.read(now)
+    apply(plan(reading.snapshot), reading, now)
+    if not Installation.objects.filter(pk=1).update(scheduled_at=now):
+        Installation.objects.update_or_create(pk=1, defaults={"scheduled_at": now})
+
+
+def apply(decided: Plan, reading: Reading, now: datetime) -> None:
+    news = _news(decided, reading)
+    if decided.unfinished or len(news) > MOST_EXPLANATIONS:
+        wakeups.schedule()
+    news = news[:MOST_EXPLANATIONS]
+    old_holds = {hold.job_id: hold for hold in reading.snapshot.holds}
+    holds = [hold for hold in decided.holds if not _same(hold, old_holds.get(hold.job_id))]
+    lapsed = old_holds.keys() - {hold.job_id for hold in decided.holds}
+    untold = _untold_resizes(decided)
+
+    unchanged = _lock(
+        reading,
+        [
+            *(start.job.id for start in decided.starts),
+            *(binding.attempt.job.id for binding in decided.bindings),
+            *(preemption.victim.job.id for preemption in decided.preemptions),
+            *(resize.job.id for resize in decided.resizes),
+            *(job.id for job, _ in decided.dropped_resizes),
+            *(attempt.job_id for attempt, _, _ in untold),
+            *(hold.job_id for hold in holds),
+            *(explanation.job_id for explanation in news),
+            *lapsed,
+        ],
+    )
+    _resize(decided, unchanged)
+    for attempt, code, message in untold:
+        lifecycle.tell(attempt, code, message)
+    for victim, job, message in decided.preemptions:
+        if job.id in unchanged:
+            lifecycle.stop(_handle(victim), Cause.PREEMPTED, message)
+    for waited, nodes, zone in decided.bindings:
+        lifecycle.bind(_handle(waited), nodes, zone)
+    _admit(decided, reading, unchanged)
+    _store_holds([hold for hold in holds if hold.job_id in unchanged], lapsed)
+    if news:
+        lifecycle.explain(news)
+    for size in decided.sizes:
+        _size_pool(size, now)
+
+
+def _lock(reading: Reading, ids: list[str]) -> set[str]:
+    """Locks the jobs, and returns those that nobody has cancelled or resized since they were read.
+
+    Others lock one job at a time, and a pass holds no other row until it has these, so there is no cycle to wait in.
+    """
+    locked = Job.objects.filter(pk__in=ids).select_for_update(no_key=True).order_by("pk")
+    return {
+        pk
+        for pk, finished_at, cancelled, wanted in locked.values_list(
+            "pk", "finished_at", "cancel_requested", "wanted_workers"
+        )
+        if not finished_at and not cancelled and wanted == reading.snapshot.jobs[pk].wanted_workers
+    }
+
+
+def _resize(decided: Plan, unchanged: set[str]) -> None:
+    for job, workers, gpus in decided.resizes:
+        lifecycle.apply_resize(job.id, workers, gpus)
+    for job, message in decided.dropped_resizes:
+        if job.id in unchanged:
+            lifecycle.drop_resize(Job(pk=job.id), message)
+
+
+def _untold_resizes(decided: Plan) -> list[tuple[Attempt, str, str]]:
+    waiting = {job.id: (f"resize_waits_{job.wanted_workers}", message) for job, message in decided.waiting_resizes}
+    attempts = Attempt.objects.filter(job__in=waiting, ended_at=None, state=State.RUNNING).only("job_id", "warnings")
+    return [
+        (attempt, *waiting[attempt.job_id])
+        for attempt in attempts
+        if waiting[attempt.job_id][0] not in attempt.warnings
+    ]
+
+
+def _admit(decided: Plan, reading: Reading, unchanged: set[str]) -> None:
+    admissions = [
+        lifecycle.Admission(
+            job_id=start.job.id,
+            pool=reading.pools[start.pool.id],
+            zone=start.zone,
+            replicas=rows.replicas(start.gang, start.nodes),
+            scaling=start.scaling,
+            message=start.message,
+            notes=[dict(note) for note in start.notes],
+        )
+        for start in decided.starts
+        if start.job.id in unchanged
+    ]
+    if admissions:
+        lifecycle.admit(admissions)
+
+
+def _news(decided: Plan, reading: Reading) -> list[lifecycle.Explanation]:
+    """The explanations that differ from what the rows say, front of the line first."""
+    news = []
+    for wait in sorted(decided.waits, key=lambda wait: wait.place):
+        told = Told(wait.code, wait.message, wait.place, rows.moment(wait.estimated_start), wait.promised)
+        if told != reading.told[wait.job.id]:
+            news.append(lifecycle.Explanation(wait.job.id, wait.code, wait.message, wait.place, *told[3:]))
+    return news
+
+
+def _same(hold: model.Hold, old: model.Hold | None) -> bool:
+    """Times are compared as they are stored, to the microsecond."""
+    return (
+        old is not None and hold[:4] == old[:4] and list(map(rows.moment, hold[4:])) == list(map(rows.moment, old[4:]))
+    )
+
+
+def _store_holds(holds: list[model.Hold], lapsed: Iterable[str]) -> None:
+    Hold.objects.filter(job__in=lapsed).delete()
+    Hold.objects.bulk_create(
+        [
+            Hold(
+                job_id=hold.job_id,
+                kind=hold.kind,
+                pool_id=hold.pool_id,
+                nodes=list(hold.nodes),
+                start_by=rows.moment(hold.start_by),
+                expires_at=rows.moment(hold.expires_at),
+            )
+            for hold in holds
+        ],
+        update_conflicts=True,
+        unique_fields=["job"],
+        update_fields=["kind", "pool", "nodes", "start_by", "expires_at"],
+    )
+
+
+def _size_pool(size: PoolSize, now: datetime) -> None:
+    def update(names: list[str], **fields: object) -> int:
+        # A watcher that has a node locked may be waiting for one of our jobs, so that node is left to the next pass.
+        nodes = Node.objects.filter(pool=size.pool.id, name__in=names).select_for_update(no_key=True, skip_locked=True)
+        return Node.objects.filter(pk__in=list(nodes.values_list("pk", flat=True))).update(**fields)
+
+    update(size.emptied, empty_since=now)
+    update(size.filled, empty_since=None)
+    # If the scaler finds a node busy and keeps it, its idle time starts again.
+    retired = update(size.retire, retiring=True, empty_since=None)
+    wanted = size.wanted_nodes + len(size.retire) - retired
+    if wanted != size.pool.wanted_nodes:
+        Pool.objects.filter(pk=size.pool.id).update(wanted_nodes=wanted)
+    if retired or wanted != size.pool.wanted_nodes:
+        wakeups.scale(size.pool.id)
+
+
+def _handle(attempt: model.Attempt) -> Attempt:
+    """Enough of a row for the lifecycle, which reads it again under the lock."""
+    return Attempt(pk=attempt.id, job_id=attempt.job.id)

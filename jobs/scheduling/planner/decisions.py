@@ -1,0 +1,91 @@
+"""What the planner answers."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple, TypedDict
+
+from jobs.scheduling.planner.gangs import Gang
+from jobs.scheduling.planner.model import Attempt, Hold, Job, Pool
+
+
+class Reason(StrEnum):
+    CANNOT_RUN = "cannot_run"
+    TEAM_PAUSED = "team_paused"
+    BUDGET = "budget"
+    BACKING_OFF = "backing_off"
+    NO_CLUSTER = "no_cluster"
+    TEAM_LIMIT = "team_limit"
+    MEMBER_LIMIT = "member_limit"
+    ACTIVE_JOBS = "active_jobs"
+    SWEEP_LIMIT = "sweep_limit"
+    NO_ROOM = "no_room"
+    RESERVED = "reserved"
+    PREEMPTING = "preempting"
+    RESIZING = "resizing"
+
+
+class Note(TypedDict):
+    pool: str
+    chosen: bool
+    message: str
+
+
+class Start(NamedTuple):
+    job: Job
+    pool: Pool
+    gang: Gang
+    nodes: tuple[str, ...]  # in the gang's order; all empty while it scales
+    zone: str
+    scaling: bool
+    message: str
+    notes: list[Note]
+
+
+class Binding(NamedTuple):
+    attempt: Attempt
+    nodes: dict[str, str]  # by replica name
+    zone: str
+
+
+class Preemption(NamedTuple):
+    victim: Attempt
+    job: Job  # the one that it makes room for
+    message: str
+
+
+class Resize(NamedTuple):
+    job: Job
+    workers: int
+    gpus: int
+
+
+@dataclass(slots=True)
+class Wait:
+    job: Job
+    code: Reason
+    message: str
+    place: int
+    estimated_start: float | None = None
+    promised: bool = False
+
+
+class PoolSize(NamedTuple):
+    pool: Pool
+    wanted_nodes: int
+    retire: list[str]
+    emptied: list[str]  # nodes whose idle time begins now
+    filled: list[str]  # and those whose idle time is over
+
+
+@dataclass
+class Plan:
+    starts: list[Start] = field(default_factory=list)
+    bindings: list[Binding] = field(default_factory=list)
+    preemptions: list[Preemption] = field(default_factory=list)
+    resizes: list[Resize] = field(default_factory=list)
+    dropped_resizes: list[tuple[Job, str]] = field(default_factory=list)
+    waiting_resizes: list[tuple[Job, str]] = field(default_factory=list)
+    holds: list[Hold] = field(default_factory=list)  # all that are in force from now on
+    waits: list[Wait] = field(default_factory=list)  # in the order of their turns
+    sizes: list[PoolSize] = field(default_factory=list)
+    unfinished: bool = False  # another pass has work to do at once

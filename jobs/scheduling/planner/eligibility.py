@@ -1,0 +1,136 @@
+"""Where a job could run if nothing else did, and why not elsewhere."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from jobs.scheduling.planner import words
+from jobs.scheduling.planner.gangs import Demand, Gang, Role, Size, gang_of, size_of
+from jobs.scheduling.planner.model import Pool, Team
+from jobs.scheduling.planner.rooms import Slot, first_fit
+from jobs.states import Scaler
+
+
+class Objection(NamedTuple):
+    path: str  # the field of the spec to change
+    message: str
+
+
+def may_see(team: Team, pool: Pool) -> bool:
+    return team.access.get(pool.cluster.name, pool.cluster.open_to_all_teams)
+
+
+def objection(team: Team, demand: Demand, pool: Pool) -> Objection | None:
+    return unwanted(demand, pool) or forbidden(team, demand, pool) or too_small(demand, pool)
+
+
+def unwanted(demand: Demand, pool: Pool) -> Objection | None:
+    """The job's own wishes rule the pool out, or the pool is gone."""
+    cluster = pool.cluster
+    if cluster.written_off:
+        return Objection("placement", "Its cluster has been written off.")
+    for key, wanted, actual in (
+        ("cluster", demand.clusters, cluster.name),
+        ("provider", demand.providers, cluster.provider),
+        ("region", demand.regions, cluster.region),
+    ):
+        if wanted and actual.lower() not in map(str.lower, wanted):
+            message = f"Its {key} is {actual or 'not set'}; the job asks for {words.listed(wanted)}."
+            return Objection(f"placement.{key}s", message)
+    if demand.gpus and not pool.gpu_type:
+        return Objection("roles", "It has no GPUs.")
+    if demand.gpus and demand.gpu_types and pool.gpu_type not in demand.gpu_types:
+        return Objection("gpu_types", f"It has {pool.gpu_type}; the job asks for {words.listed(demand.gpu_types)}.")
+    if pool.spot and not demand.spot:
+        return Objection("placement.spot", "It has spot nodes, which the job does not accept.")
+    if demand.gpus and demand.max_price is not None and pool.price > demand.max_price:
+        message = f"It costs {words.price(pool.price)}; the job's max_price is {demand.max_price.normalize():f}."
+        return Objection("placement.max_price", message)
+    return None
+
+
+def forbidden(team: Team, demand: Demand, pool: Pool) -> Objection | None:
+    if demand.volumes and not demand.volumes <= team.volumes.get(pool.cluster.name, set()):
+        return Objection("volumes", "A volume that the job mounts, or keeps its outputs on, does not reach it.")
+    return over_quota(team, demand.gpus, [pool.gpu_type or ""])
+
+
+def over_quota(team: Team, gpus: int, gpu_types: Sequence[str]) -> Objection | None:
+    if not gpus:
+        return None
+    limits = {name: team.quotas[name].limit for name in gpu_types if name in team.quotas and team.quotas[name].limit}
+    if not limits:
+        others = [name for name, quota in team.quotas.items() if quota.limit]
+        if not others:
+            return Objection("team", f"{team.slug} has no GPU quota. An admin can give it one.")
+        message = f"{team.slug} has no quota for {words.listed(gpu_types)}. It has quota for {words.listed(others)}."
+        return Objection("gpu_types", message)
+    if gpus > max(limits.values()):
+        most = " or ".join(words.gpus(limit, name) for name, limit in limits.items())
+        return Objection("roles", f"The job needs {words.count(gpus, 'GPU')}; the limit of {team.slug} is {most}.")
+    if team.max_gpus_per_member is not None and gpus > team.max_gpus_per_member:
+        most = f"a member of {team.slug} may hold {team.max_gpus_per_member}"
+        return Objection("roles", f"The job needs {words.count(gpus, 'GPU')}; {most}.")
+    return None
+
+
+def too_small(demand: Demand, pool: Pool) -> Objection | None:
+    for role in demand.roles:
+        if found := _oversized(role, pool.shape, "its nodes have"):
+            return found
+    nodes = max(pool.max_nodes, len(pool.nodes)) if pool.scaler == Scaler.FIXED else pool.max_nodes
+    needed = _nodes_needed(gang_of(demand.roles, pool.shape), pool.shape)
+    if needed > nodes:
+        needs = f"The job needs {words.count(needed, 'node')} of {words.size(pool.shape)}"
+        return Objection("roles", f"{needs}; the pool has at most {nodes:,}.")
+    return None
+
+
+def refusals(team: Team, demand: Demand, pools: Sequence[Pool]) -> list[Objection]:
+    """Why the job can never run as things are set up. Empty if it can."""
+    pools = [pool for pool in pools if may_see(team, pool)]
+    known = {*team.quotas, *(pool.gpu_type for pool in pools if pool.gpu_type)}
+    clusters = {pool.cluster.name for pool in pools}
+    unknown = [
+        Objection(path, f"{team.slug} has no {kind} called {name}. It has: {words.listed(names)}.")
+        for path, kind, asked, names in (
+            ("gpu_types", "GPU type", demand.gpu_types, known),
+            ("placement.clusters", "cluster", demand.clusters, clusters),
+        )
+        for name in asked
+        if name.lower() not in names
+    ]
+    if unknown or any(not objection(team, demand, pool) for pool in pools):
+        return unknown
+    return [_nearest_miss(team, demand, pools)]
+
+
+def _nearest_miss(team: Team, demand: Demand, pools: Sequence[Pool]) -> Objection:
+    if found := over_quota(team, demand.gpus, demand.gpu_types or list(team.quotas)):
+        return found
+    if not pools:
+        return Objection("team", f"No pool is open to {team.slug}. An admin can add one.")
+    wanted = [pool for pool in pools if not unwanted(demand, pool)]
+    allowed = [pool for pool in wanted if not forbidden(team, demand, pool)]
+    if allowed and all(any(_oversized(role, pool.shape, "") for role in demand.roles) for pool in allowed):
+        largest = max(allowed, key=lambda pool: pool.shape)
+        has = f"the largest node, in {largest.name}, has"
+        return next(found for role in demand.roles if (found := _oversized(role, largest.shape, has)))
+    reasons = [(pool, found) for pool in allowed or wanted or pools if (found := objection(team, demand, pool))]
+    each = " ".join(f"{pool.name}: {found.message}" for pool, found in reasons[:5])
+    paths = {found.path for _, found in reasons}
+    return Objection(paths.pop() if len(paths) == 1 else "placement", f"No pool can take the job. {each}")
+
+
+def _oversized(role: Role, node: Size, has: str) -> Objection | None:
+    size = size_of(role, node)
+    if node.covers(size):
+        return None
+    key = next(key for key, need, most in zip(Size._fields, size, node, strict=True) if need > most)
+    message = f"One {role.name} needs {words.amount(size, key)}; {has} {words.amount(node, key)}."
+    return Objection(f"roles.{role.name}.{key}", message)
+
+
+@lru_cache(maxsize=4096)
+def _nodes_needed(gang: Gang, node: Size) -> int:
+    return len(set(first_fit(gang.sizes, ((Slot(node), node) for _ in gang.sizes)) or ()))

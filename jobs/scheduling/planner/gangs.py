@@ -1,0 +1,85 @@
+"""What a job asks for, and what that comes to on a given shape of node."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import lru_cache
+from typing import NamedTuple
+
+
+class Size(NamedTuple):
+    gpus: int = 0
+    cpu: int = 0  # millicores
+    memory: int = 0  # bytes
+
+    def plus(self, other: "Size") -> "Size":
+        return Size(self.gpus + other.gpus, self.cpu + other.cpu, self.memory + other.memory)
+
+    def minus(self, other: "Size") -> "Size":
+        return Size(self.gpus - other.gpus, self.cpu - other.cpu, self.memory - other.memory)
+
+    def least(self, other: "Size") -> "Size":
+        return Size(min(self.gpus, other.gpus), min(self.cpu, other.cpu), min(self.memory, other.memory))
+
+    def covers(self, other: "Size") -> bool:
+        return self.gpus >= other.gpus and self.cpu >= other.cpu and self.memory >= other.memory
+
+
+NOTHING = Size()
+
+
+class Role(NamedTuple):
+    name: str
+    replicas: int
+    gpus: int
+    cpu: int | None = None
+    memory: int | None = None
+
+
+class Demand(NamedTuple):
+    """Jobs with equal demands fit the same places, so answers about one serve for all."""
+
+    roles: tuple[Role, ...]
+    gpu_types: tuple[str, ...] = ()
+    clusters: tuple[str, ...] = ()
+    providers: tuple[str, ...] = ()
+    regions: tuple[str, ...] = ()
+    spot: bool = False
+    max_price: Decimal | None = None
+    volumes: frozenset[int] = frozenset()
+
+    @property
+    def gpus(self) -> int:
+        return sum(role.replicas * role.gpus for role in self.roles)
+
+    def with_workers(self, workers: int) -> "Demand":
+        roles = (role._replace(replicas=workers) if role.name == "worker" else role for role in self.roles)
+        return self._replace(roles=tuple(roles))
+
+
+class Part(NamedTuple):
+    role: str
+    number: int
+    size: Size
+
+
+@dataclass(frozen=True, eq=False)
+class Gang:
+    """The replicas of one attempt, largest first."""
+
+    parts: tuple[Part, ...]
+    sizes: tuple[Size, ...]
+    gpus: int
+
+
+@lru_cache(maxsize=4096)
+def gang_of(roles: tuple[Role, ...], node: Size) -> Gang:
+    parts = [Part(role.name, number, size_of(role, node)) for role in roles for number in range(role.replicas)]
+    parts.sort(key=lambda part: part.size, reverse=True)
+    sizes = tuple(part.size for part in parts)
+    return Gang(tuple(parts), sizes, sum(size.gpus for size in sizes))
+
+
+def size_of(role: Role, node: Size) -> Size:
+    """By default a replica gets half of its GPUs' share of the node, which leaves room for replicas with no GPU."""
+    share = max(role.gpus / node.gpus / 2 if node.gpus else 0, 1 / 16)
+    return Size(role.gpus, role.cpu or int(node.cpu * share), role.memory or int(node.memory * share))

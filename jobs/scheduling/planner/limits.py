@@ -1,0 +1,69 @@
+"""Quotas and caps, as accounts, and each team's standing against its guarantee."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from jobs.scheduling.planner.accounts import Account
+from jobs.scheduling.planner.decisions import Reason
+from jobs.scheduling.planner.gangs import Size
+from jobs.scheduling.planner.model import Job, Quota, Team
+
+NO_QUOTA = Quota(0, 0)
+_ONE = Size(1)
+
+
+class Limit(Account):
+    """It counts one thing, GPUs or jobs, in a size's first figure."""
+
+    __slots__ = ("awaited", "code")
+
+    def __init__(self, code: Reason, most: int) -> None:
+        super().__init__(Size(most))
+        self.code = code
+        self.awaited = False  # a job that it blocks has had its turn
+
+
+class Charge(NamedTuple):
+    limit: Limit
+    amount: Size
+
+
+class Limits:
+    def __init__(self) -> None:
+        self._limits: dict[tuple[object, ...], Limit] = {}
+        # GPUs by team and type: of attempts that are not leaving, and of jobs for which others are leaving.
+        self.kept: Counter[tuple[Team, str | None]] = Counter()
+        self.claimed: Counter[tuple[Team, str | None]] = Counter()
+
+    def charges(self, job: Job, gpu_type: str | None, gpus: int) -> list[Charge]:
+        team, charges = job.team, []
+        if gpus and gpu_type:
+            most = team.quotas.get(gpu_type, NO_QUOTA).limit
+            charges.append(Charge(self._limit(Reason.TEAM_LIMIT, most, team, gpu_type), Size(gpus)))
+            if team.max_gpus_per_member is not None:
+                limit = self._limit(Reason.MEMBER_LIMIT, team.max_gpus_per_member, team, job.owner)
+                charges.append(Charge(limit, Size(gpus)))
+        if team.max_active_jobs is not None:
+            charges.append(Charge(self._limit(Reason.ACTIVE_JOBS, team.max_active_jobs, team), _ONE))
+        if job.sweep:
+            charges.append(Charge(self._limit(Reason.SWEEP_LIMIT, job.sweep.max_parallel, job.sweep.id), _ONE))
+        return charges
+
+    def surplus(self, team: Team, gpu_type: str | None) -> int:
+        """How many GPUs the team has borrowed. Negative while it is under its guarantee."""
+        return self.kept[team, gpu_type] - team.quotas.get(gpu_type or "", NO_QUOTA).guarantee
+
+    def within_guarantee(self, team: Team, gpu_type: str | None, gpus: int) -> bool:
+        """Whether the team has a right to so many more GPUs."""
+        return gpus > 0 and self.surplus(team, gpu_type) + self.claimed[team, gpu_type] + gpus <= 0
+
+    def _limit(self, code: Reason, most: int, *of: object) -> Limit:
+        key = (code, *of)
+        if key not in self._limits:
+            self._limits[key] = Limit(code, most)
+        return self._limits[key]
+
+
+def blocking(charges: list[Charge], end: float) -> list[Charge]:
+    """The charges that cannot be met from now until `end`."""
+    return [charge for charge in charges if charge.limit.free_until(end).gpus < charge.amount.gpus]

@@ -1,0 +1,144 @@
+"""What the planner is told. Times are seconds since the epoch, so that "never" is a time like any other."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import NamedTuple
+
+from jobs.scheduling.planner.gangs import Demand, Size
+from jobs.states import HoldKind, Scaler, State
+
+NEVER = math.inf
+LOW, NORMAL, HIGH = range(3)
+
+
+class Quota(NamedTuple):
+    guarantee: int
+    limit: int
+    recent_use: float = 0  # GPU-hours
+
+
+@dataclass(eq=False, slots=True)
+class Team:
+    id: int
+    slug: str
+    quotas: dict[str, Quota] = field(default_factory=dict)  # by GPU type
+    paused: bool = False
+    max_gpus_per_member: int | None = None
+    max_active_jobs: int | None = None
+    spent_budgets: dict[str | None, str] = field(default_factory=dict)  # what to say, by GPU type; None is money
+    access: dict[str, bool] = field(default_factory=dict)  # by cluster, where an admin has decided
+    volumes: dict[str, set[int]] = field(default_factory=dict)  # those that it can mount, by cluster
+
+
+class Sweep(NamedTuple):
+    id: str
+    max_parallel: int
+
+
+@dataclass(eq=False, slots=True)
+class Job:
+    id: str
+    team: Team
+    owner: int
+    demand: Demand
+    created_at: float
+    priority: int = NORMAL
+    max_runtime: float = NEVER
+    queued: bool = True
+    not_before: float = 0
+    sweep: Sweep | None = None
+    wanted_workers: int | None = None
+
+
+@dataclass(eq=False, slots=True)
+class Cluster:
+    name: str
+    provider: str = "onprem"
+    region: str = ""
+    open_to_all_teams: bool = True
+    reachable: bool = True
+    draining: bool = False
+    written_off: bool = False
+    start_deadline: float = 900
+    node_loss_limit: float = 300
+
+    @property
+    def takes_work(self) -> bool:
+        return self.reachable and not self.draining and not self.written_off
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    name: str
+    size: Size  # net of other owners' pods
+    zone: str = ""
+    ready: bool = True
+    schedulable: bool = True
+    retiring: bool = False
+    foreign_gpus: int = 0
+    empty_since: float | None = None
+    unready_since: float | None = None
+
+    @property
+    def usable(self) -> bool:
+        return self.ready and self.schedulable and not self.retiring
+
+
+@dataclass(eq=False, slots=True)
+class Pool:
+    id: int
+    name: str  # cluster/pool
+    cluster: Cluster
+    gpu_type: str | None
+    shape: Size
+    max_nodes: int
+    nodes: list[Node] = field(default_factory=list)
+    price: Decimal = Decimal(0)
+    spot: bool = False
+    scaler: Scaler = Scaler.FIXED
+    warm_nodes: int = 0
+    wanted_nodes: int = 0
+    idle_time: float = 600
+    scale_deadline: float = 900
+    backed_off_until: float = 0
+
+
+class Replica(NamedTuple):
+    name: str
+    size: Size
+    node: str
+
+
+@dataclass(eq=False, slots=True)
+class Attempt:
+    """One that has not been released."""
+
+    id: int
+    job: Job
+    pool: Pool
+    state: State
+    since: float  # when it entered that state
+    replicas: list[Replica]
+    gpu_type: str | None  # as charged in the ledger
+
+
+class Hold(NamedTuple):
+    job_id: str
+    kind: HoldKind
+    pool_id: int
+    nodes: tuple[str, ...]  # one for each replica, largest first; empty where the node is yet to come
+    start_by: float  # NEVER: not known
+    expires_at: float = NEVER
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    now: float
+    pools: Sequence[Pool]
+    jobs: Mapping[str, Job]  # every unfinished one
+    attempts: Sequence[Attempt] = ()
+    holds: Sequence[Hold] = ()
+    stop_grace: float = 30
+    preempt_before_growing: bool = False

@@ -1,0 +1,70 @@
+"""One pass, from start to end."""
+
+from jobs.scheduling.planner import estimates, holds, order, placement, reasons, reservations, resizing, scaling
+from jobs.scheduling.planner.board import Board, Offer
+from jobs.scheduling.planner.decisions import Plan
+from jobs.scheduling.planner.model import Job, Snapshot
+from jobs.scheduling.planner.preemption import preempt
+from jobs.states import HoldKind, Scaler
+
+
+def plan(snapshot: Snapshot) -> Plan:
+    board = decide(snapshot)
+    estimates.estimate(board, board.plan.waits)
+    return board.plan
+
+
+def decide(snapshot: Snapshot) -> Board:
+    decisions = Plan()
+    board = Board(resizing.at_wanted_sizes(snapshot, decisions), decisions)
+
+    # What earlier passes began comes before anything new.
+    holds.lay_out(board)
+    scaling.seat_unbound(board)
+    holds.honour(board)
+
+    jobs = board.snapshot.jobs.values()
+    asking = [job for job in jobs if job.wanted_workers or (job.queued and job.id not in board.tenants)]
+    waiting = []
+    for job in order.turns(board, asking):
+        if job.wanted_workers:
+            resizing.resize(board, job)
+        elif job.id not in board.tenants:
+            _take_turn(board, job)
+            waiting.append(job)
+
+    decisions.holds = [booking.as_hold() for booking in board.bookings.values()]
+    decisions.sizes = [
+        scaling.size_pool(board, room) for room in board.rooms.values() if room.pool.scaler == Scaler.CLUSTER_API
+    ]
+    decisions.waits = reasons.explain(board, [job for job in waiting if job.id not in board.tenants])
+    return board
+
+
+def _take_turn(board: Board, job: Job) -> None:
+    """The job starts; or else others are stopped for it; or else room is kept for it; or else it just waits."""
+    offers, own = board.open_offers(job), board.bookings.get(job.id)
+    if not offers or (own and own.kind != HoldKind.RESERVATION):
+        return
+    if own:
+        board.lift(own)
+    if _start(board, job, offers):
+        return
+
+    yielding = reservations.outranked(board, job, offers)
+    for booking in yielding:
+        board.lift(booking)
+    if not (yielding and _start(board, job, offers)) and not preempt(board, job, offers, grow=True):
+        reservations.reserve(board, job, offers, own)
+    for booking in yielding:
+        reservations.settle(board, booking)
+
+
+def _start(board: Board, job: Job, offers: list[Offer]) -> bool:
+    options = placement.options(board, job, offers)
+    if not options:
+        return False
+    spare_the_cloud = board.snapshot.preempt_before_growing and all(option.grows for option in options)
+    if not (spare_the_cloud and preempt(board, job, offers, grow=False)):
+        placement.start(board, job, options[0], options[1:])
+    return True

@@ -1,0 +1,135 @@
+"""Why a job waits, with numbers. A message never names another team, or its jobs or people."""
+
+from collections import Counter
+
+from jobs.scheduling.planner import eligibility, words
+from jobs.scheduling.planner.accounts import ALREADY, Tenant
+from jobs.scheduling.planner.board import Board, Booking, Offer
+from jobs.scheduling.planner.decisions import Reason, Wait
+from jobs.scheduling.planner.limits import Charge, blocking
+from jobs.scheduling.planner.model import NEVER, Job
+from jobs.scheduling.planner.rooms import Room
+from jobs.states import HoldKind, Scaler, State
+
+# This many jobs of each line get live figures and an exact place. Behind them, what a job is told holds for longer,
+# so that a long queue is not rewritten at each pass.
+FRONT = 100
+_NEAREST_FIRST = [Reason.NO_ROOM, Reason.TEAM_LIMIT, Reason.MEMBER_LIMIT, Reason.ACTIVE_JOBS, Reason.SWEEP_LIMIT]
+
+
+def explain(board: Board, jobs: list[Job]) -> list[Wait]:
+    """There is a line for each GPU type, and a job stands in that of its best pool."""
+    lines: Counter[str | None] = Counter()
+    waits = []
+    for job in jobs:
+        offers = board.offers(job)
+        line = offers[0].pool.gpu_type if offers and offers[0].gang.gpus else None
+        lines[line] += 1
+        code, message = why(board, job, live=lines[line] < FRONT)
+        waits.append(Wait(job, code, message, _rounded(lines[line])))
+    return waits
+
+
+def why(board: Board, job: Job, *, live: bool) -> tuple[Reason, str]:
+    if booking := board.bookings.get(job.id):
+        return _held(board, booking)
+    if not (offers := board.offers(job)):
+        problems = eligibility.refusals(job.team, job.demand, board.snapshot.pools)
+        return Reason.CANNOT_RUN, f"It cannot run until an admin changes something. {problems[0].message}"
+    if bar := board.bar(job):
+        return bar
+    obstacles = [obstacle(board, job, offer, live=live) for offer in offers]
+    codes = [code for code, _ in obstacles]
+    code = next((code for code in _NEAREST_FIRST if code in codes), codes[0])
+    nearest = [offer for offer, other in zip(offers, codes, strict=True) if other == code]
+    gpu_types = {offer.pool.gpu_type for offer in nearest}
+    need = words.need(job.demand, gpu_types.pop() if len(gpu_types) == 1 else None)
+    messages = list(dict.fromkeys(message for other, message in obstacles if other == code))
+    return code, " ".join([f"Needs {need}.", *messages[:3]])
+
+
+def obstacle(board: Board, job: Job, offer: Offer, *, live: bool = True) -> tuple[Reason, str]:
+    """What keeps a job that could not start out of this pool."""
+    if closure := board.closure(job, offer):
+        return closure
+    end = board.latest_end(job, offer.pool, State.STARTING, board.now)
+    for limit, amount in blocking(board.charges(job, offer), end):
+        if job.id not in limit.holds or limit.free.gpus < amount.gpus:
+            return limit.code, _at_limit(job, offer, Charge(limit, amount), live)
+    if not live:
+        return Reason.NO_ROOM, f"{offer.pool.name} has no room for it yet."
+    return Reason.NO_ROOM, _no_room(offer)
+
+
+def for_resize(board: Board, job: Job, tenant: Tenant) -> str:
+    waits = f"The resize to {job.wanted_workers} workers waits, and the job runs on."
+    offers = board.open_offers(job)
+    if not offers:
+        return f"{waits} {why(board, job, live=True)[1]}"
+    offer = offers[0]
+    need = f"{waits} It needs {words.need(job.demand, offer.pool.gpu_type)} and holds {tenant.gpus}."
+    for limit, amount in board.charges(job, offer):
+        if limit.free_from(board.soon, [tenant]).gpus < amount.gpus:
+            return f"{need} {_at_limit(job, offer, Charge(limit, amount), live=True)}"
+    return f"{need} {_no_room(offer)}"
+
+
+def _held(board: Board, booking: Booking) -> tuple[Reason, str]:
+    job, pool = booking.job, booking.offer.pool
+    need = f"Needs {words.need(job.demand, pool.gpu_type)}."
+    if booking.kind == HoldKind.RESIZE:
+        return Reason.RESIZING, f"{need} Room for its new size is held in {pool.name}."
+    if booking.kind == HoldKind.PREEMPTION:
+        return Reason.PREEMPTING, f"{need} Other jobs are stopping in {pool.name}, and their room is held for it."
+    message = f"{need} It is next in {pool.name}, where room is held for it as it comes free."
+    if booking.start_by == NEVER:
+        message += " Its start time is unknown, since a job in that room has no max_runtime."
+    elif not board.is_entitled(job, booking.offer):
+        message += " The room is borrowed, so a team that claims its guarantee goes first."
+    return Reason.RESERVED, message
+
+
+def _at_limit(job: Job, offer: Offer, charge: Charge, live: bool) -> str:
+    limit, team = charge.limit, job.team.slug
+    most = limit.capacity.gpus
+    rule = {
+        Reason.TEAM_LIMIT: f"The limit of {team} is {words.gpus(most, offer.pool.gpu_type)}",
+        Reason.MEMBER_LIMIT: f"A member of {team} may hold {words.count(most, 'GPU')}",
+        Reason.ACTIVE_JOBS: f"{team} may have {words.count(most, 'active job')}",
+        Reason.SWEEP_LIMIT: f"Its sweep runs {words.count(most, 'job')} at a time",
+    }[limit.code]
+    if not live:
+        return f"{rule}, and other jobs take that up."
+    used = f"{rule}, with {most - limit.free.gpus:,} in use"
+    if limit.free.gpus >= charge.amount.gpus:
+        return f"{used}; the rest is kept for a job ahead of this one."
+    return f"{used}."
+
+
+def _no_room(offer: Offer) -> str:
+    room, pool, gang = offer.room, offer.pool, offer.gang
+    free, total = room.free_gpus()
+    said = f"{pool.name} has {free:,} of {words.count(total, 'GPU')} free{_growth(room)}."
+    if free < gang.gpus:
+        return said
+    if room.fit(gang, ALREADY, grow=False) or room.fit(gang, ALREADY, grow=True):
+        detail = "The room that would do is held for a job ahead of this one."
+    else:
+        detail = f"Too few nodes in one zone have {words.size(gang.sizes[0])} free for a replica."
+    return f"{said} {detail}" if gang.gpus else f"{pool.name} is full. {detail}"
+
+
+def _growth(room: Room) -> str:
+    pool = room.pool
+    if pool.scaler == Scaler.FIXED:
+        missing = max(pool.max_nodes, len(pool.nodes)) - len(room.usable)
+        return f" ({words.count(missing, 'node')} of it cannot be used now)" if missing else ""
+    if room.may_grow:
+        return f", counting up to its maximum of {words.count(pool.max_nodes, 'node')}"
+    return ", and is not grown for a while, since it failed to deliver nodes"
+
+
+def _rounded(place: int) -> int:
+    """Behind the front, down to its first digit: 347 is 300."""
+    step: int = 10 ** (len(str(place)) - 1)
+    return place if place < FRONT else place // step * step

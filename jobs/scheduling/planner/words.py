@@ -1,0 +1,43 @@
+"""Figures as they appear in messages."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+
+from jobs.scheduling.planner.gangs import Demand, Size
+from jobs.spec.units import format_cpu, format_memory
+
+
+def count(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'' if number == 1 else 's'}"
+
+
+def gpus(number: int, gpu_type: str | None) -> str:
+    return count(number, f"{gpu_type} GPU" if gpu_type else "GPU")
+
+
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(sorted(set(names))) or "none"
+
+
+def amount(of: Size, key: str) -> str:
+    if key == "gpus":
+        return count(of.gpus, "GPU")
+    return f"{format_cpu(of.cpu)} CPU" if key == "cpu" else f"{format_memory(of.memory)} of memory"
+
+
+def size(of: Size) -> str:
+    return f"{amount(of, 'gpus')}, {amount(of, 'cpu')} and {amount(of, 'memory')}"
+
+
+def price(amount: Decimal) -> str:
+    return f"{amount.normalize():f} per GPU-hour"
+
+
+def need(demand: Demand, gpu_type: str | None) -> str:
+    """Such as "8 a100 GPUs (2 x 4)"."""
+    roles = [role for role in demand.roles if role.gpus]
+    if not roles:
+        return f"room for {count(sum(role.replicas for role in demand.roles), 'replica')} without GPUs"
+    if len(roles) == 1 and roles[0].replicas == 1:
+        return gpus(demand.gpus, gpu_type)
+    return f"{gpus(demand.gpus, gpu_type)} ({' + '.join(f'{role.replicas} x {role.gpus}' for role in roles)})"

@@ -1,0 +1,146 @@
+"""Reading the planner's snapshot from the database.
+
+Watchers and workers commit between the reads. That is safe, since only a pass adds usage and the order is jobs, then
+attempts, then nodes: a job that is read as queued has had its attempt released, an attempt that is released meanwhile
+only counts for one pass more, and a node that a replica was seen on is known by the time that nodes are read.
+"""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from django.conf import settings
+from django.db.models import Q, QuerySet, TextField
+from django.db.models.functions import Cast, Coalesce
+
+from jobs import models
+from jobs.scheduling import estate
+from jobs.scheduling.demand import read_demand
+from jobs.scheduling.planner.gangs import Size
+from jobs.scheduling.planner.model import NEVER, Attempt, Hold, Job, Pool, Replica, Snapshot, Sweep, Team
+from jobs.states import HoldKind, Scaler, State
+from quotas import budgets, ledger
+
+
+class Told(NamedTuple):
+    """What a waiting job's row says."""
+
+    code: str
+    message: str
+    place: int | None
+    estimated_start: datetime | None
+    promised: bool
+
+
+@dataclass(frozen=True)
+class Reading:
+    snapshot: Snapshot
+    pools: dict[int, models.Pool]
+    told: dict[str, Told]  # by job id
+
+
+def read(now: datetime, newcomer: models.Job | None = None) -> Reading:
+    """While no job asks for anything, it reads only what the sizing of Cluster API pools needs."""
+    rows = models.Job.objects.unfinished()
+    asking = Q(state=State.QUEUED) | Q(wanted_workers__isnull=False) | Q(hold__isnull=False)
+    pool_rows = estate.pool_rows()
+    busy = newcomer is not None or rows.filter(asking).exists()
+    if not busy:
+        pool_rows = {pk: row for pk, row in pool_rows.items() if row.scaler == Scaler.CLUSTER_API}
+        if not pool_rows:
+            return Reading(Snapshot(now.timestamp(), [], {}), {}, {})
+        rows = rows.filter(attempts__pool__in=pool_rows, attempts__ended_at=None)
+
+    teams: dict[int, Team] = {}
+    pools = estate.pools(pool_rows.values(), now)
+    jobs, holds, told = _jobs(rows, teams)
+    if newcomer:
+        jobs[newcomer.pk] = unsaved(newcomer, teams.setdefault(newcomer.team_id, Team(newcomer.team_id, "")))
+    if not busy:  # a wish that came meanwhile has asked for a pass of its own, which reads all pools
+        for job in jobs.values():
+            job.wanted_workers = None
+    attempts = _attempts(jobs, pools)
+    estate.add_nodes(pools)
+
+    if busy:
+        estate.describe_teams(teams, now, volumes=any(job.demand.volumes for job in jobs.values()))
+        _add_use(teams, now, contested=len({job.team for job in jobs.values() if job.queued}) > 1)
+    snapshot = Snapshot(
+        now.timestamp(),
+        list(pools.values()),
+        jobs,
+        attempts,
+        holds,
+        settings.SLIPWAY_STOP_GRACE.total_seconds(),
+        settings.SLIPWAY_PREEMPT_BEFORE_GROWING,
+    )
+    return Reading(snapshot, pool_rows, told)
+
+
+def unsaved(row: models.Job, team: Team) -> Job:
+    demand, priority = read_demand(json.dumps(row.demand), row.workers)
+    runtime = row.max_runtime.total_seconds() if row.max_runtime else NEVER
+    sweep = Sweep(row.sweep.pk, row.sweep.max_parallel) if row.sweep and row.sweep.max_parallel else None
+    return Job(row.pk, team, row.owner_id, demand, row.created_at.timestamp(), priority, runtime, sweep=sweep)
+
+
+def _jobs(rows: QuerySet[models.Job], teams: dict[int, Team]) -> tuple[dict[str, Job], list[Hold], dict[str, Told]]:
+    jobs, told = {}, {}
+    for row in rows.annotate(demand_text=Cast("demand", TextField())).values_list(
+        *("id", "team_id", "owner_id", "demand_text", "workers", "wanted_workers", "state"),
+        *("created_at", "max_runtime", "not_before", "sweep_id", "sweep__max_parallel"),
+        *("reason_code", "reason_message", "place", "estimated_start", "start_is_promised"),
+    ):
+        pk, team_id, owner, text, workers, wanted, state, created_at, runtime, not_before, sweep, parallel = row[:12]
+        demand, priority = read_demand(text, workers)
+        jobs[pk] = Job(
+            pk,
+            teams.get(team_id) or teams.setdefault(team_id, Team(team_id, "")),
+            owner,
+            demand,
+            created_at.timestamp(),
+            priority,
+            max_runtime=runtime.total_seconds() if runtime else NEVER,
+            queued=state == State.QUEUED,
+            not_before=not_before.timestamp() if not_before else 0,
+            sweep=Sweep(sweep, parallel) if parallel else None,
+            wanted_workers=wanted,
+        )
+        if state == State.QUEUED:
+            told[pk] = Told(*row[12:])
+    return jobs, [_hold(row) for row in models.Hold.objects.order_by("pk") if row.job_id in jobs], told
+
+
+def _hold(row: models.Hold) -> Hold:
+    start_by, expires_at = (time.timestamp() if time else NEVER for time in (row.start_by, row.expires_at))
+    return Hold(row.job_id, HoldKind(row.kind), row.pool_id, tuple(row.nodes), start_by, expires_at)
+
+
+def _attempts(jobs: dict[str, Job], pools: dict[int, Pool]) -> list[Attempt]:
+    rows = models.Attempt.objects.filter(ended_at=None, released_at=None).order_by()
+    attempts = {
+        pk: Attempt(pk, jobs[job_id], pools[pool_id], State(state), since.timestamp(), [], gpu_type)
+        for pk, job_id, pool_id, state, since, gpu_type in rows.annotate(
+            since=Coalesce("stopping_at", "running_at", "starting_at", "created_at")
+        ).values_list("id", "job_id", "pool_id", "state", "since", "allocation__gpu_type_id")
+        if job_id in jobs and pool_id in pools  # a forecast holds no lock, so a pass can have added to both
+    }
+    if attempts:
+        replicas = models.Replica.objects.filter(attempt__ended_at=None).order_by()
+        for pk, role, index, gpus, cpu, memory, node in replicas.values_list(
+            "attempt_id", "role", "index", "gpus", "cpu", "memory", "node"
+        ):
+            if pk in attempts:
+                attempts[pk].replicas.append(Replica(f"{role}-{index}", Size(gpus, cpu, memory), node))
+    return list(attempts.values())
+
+
+def _add_use(teams: dict[int, Team], now: datetime, *, contested: bool) -> None:
+    for (team_id, gpu_type), sentence in budgets.exhausted(now).items():
+        if team_id in teams:
+            teams[team_id].spent_budgets[gpu_type] = sentence
+    if contested:
+        for (team_id, name), hours in ledger.recent_use(now).items():
+            if team_id in teams and name in (quotas := teams[team_id].quotas):
+                quotas[name] = quotas[name]._replace(recent_use=hours)
