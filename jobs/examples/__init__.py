@@ -27,7 +27,7 @@ EXAMPLES = {
         Example(
             "digits",
             "Digits on two workers",
-            "Two workers learn to read handwritten digits with MultiWorkerMirroredStrategy, and end with equal weights.",
+            "Two workers learn handwritten digits with MultiWorkerMirroredStrategy, and end with equal weights.",
         ),
         Example(
             "parameter-server",

@@ -1,12 +1,13 @@
 """The user's cache folder, which all sandboxes and test runs share."""
 
-import fcntl
 import hashlib
 import os
 import platform
 import shutil
 from collections.abc import Callable
 from pathlib import Path
+
+from portal.sandbox.files import locked
 
 
 def root() -> Path:
@@ -21,8 +22,7 @@ def entry(name: str, recipe: object, build: Callable[[Path], None]) -> Path:
     if complete.exists():
         return folder
     root().mkdir(parents=True, exist_ok=True)
-    with folder.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(folder.with_suffix(".lock")):
         if not complete.exists():
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(exist_ok=True)

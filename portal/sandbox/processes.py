@@ -16,10 +16,10 @@ Command = Sequence[str | Path]
 
 # The child's standard input is a pipe that only we hold, so it closes however we end. A shell waits for that and
 # signals the child's process group. Unlike a parent-death signal, this works on macOS and from any thread.
-_TETHER = 'exec 3<&0 </dev/null; ( (read -r _ <&3; kill -s "$0" 0) >/dev/null 2>&1 & ); exec "$@" 3<&-'
+_TETHER = '( (read -r _ <&3; kill -s "$0" 0) >/dev/null 2>&1 & ) 3<&0; exec "$@" </dev/null'
 
 
-def _tethered(command: Command, orphan_signal: str = "KILL", **options: Any) -> subprocess.Popen[bytes]:
+def tethered(command: Command, orphan_signal: str = "KILL", **options: Any) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         ["/bin/sh", "-c", _TETHER, orphan_signal, *command], stdin=subprocess.PIPE, start_new_session=True, **options
     )
@@ -27,7 +27,7 @@ def _tethered(command: Command, orphan_signal: str = "KILL", **options: Any) -> 
 
 def run(*command: str | Path, doing: str = "", **options: Any) -> str:
     """Run a command to its end and return all that it printed."""
-    with _tethered(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options) as process:
+    with tethered(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options) as process:
         assert process.stdout and process.stdin
         with process.stdin:
             output = process.stdout.read().decode(errors="replace")
@@ -104,7 +104,7 @@ class Daemon:
     def _run_once(self) -> None:
         with (
             self.log.open("ab") as log,
-            _tethered(
+            tethered(
                 self._command,
                 self._orphan_signal,
                 stdout=log,

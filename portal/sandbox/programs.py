@@ -31,9 +31,15 @@ def kubernetes() -> Path:
     return _environment("kubernetes", "Kubernetes", _KUBERNETES)
 
 
-def _environment(name: str, title: str, specs: list[str]) -> Path:
-    def install(prefix: Path) -> None:
-        log.info("Installing %s from conda-forge (first start only)", title)
-        run(sys.executable, "-m", "portal.sandbox.conda", prefix, *specs, doing=f"Installing {title}")
+def install(prefix: Path, title: str, specs: list[str]) -> None:
+    run(
+        sys.executable, "-P", "-m", "portal.sandbox.conda", prefix, *specs, doing=f"Installing {title} from conda-forge"
+    )
 
-    return cache.entry(name, specs, install)
+
+def _environment(name: str, title: str, specs: list[str]) -> Path:
+    def build(prefix: Path) -> None:
+        log.info("Installing %s (first start only)", title)
+        install(prefix, title, specs)
+
+    return cache.entry(name, specs, build)

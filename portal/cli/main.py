@@ -1,0 +1,47 @@
+"""The `slipway` command. What needs Django or the sandbox replaces this process, so that the rest starts quickly."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from portal.sandbox.home import Home
+
+app = typer.Typer(help="Distributed training on Kubernetes.", no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+@app.command()
+def sandbox(
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The portal's port on loopback; 0 takes a free one.")
+    ] = 8000,
+    once: Annotated[
+        bool, typer.Option("--once", help="Run the example to its end, and exit 0 if it succeeded.")
+    ] = False,
+    kubeconfig: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, resolve_path=True, help="Use this cluster, and start none."),
+    ] = None,
+) -> None:
+    """Run a whole portal on this machine, with two real Kubernetes clusters. Its state is in $SLIPWAY_HOME."""
+    options = {"port": port, "once": once, "kubeconfig": kubeconfig and str(kubeconfig)}
+    _become("portal.sandbox", [json.dumps(options)], {})
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True}, add_help_option=False)
+def manage(context: typer.Context) -> None:
+    """Run a Django management command: on the running sandbox, unless SLIPWAY_SECRET_KEY is set."""
+    env = {"DJANGO_SETTINGS_MODULE": os.environ.get("DJANGO_SETTINGS_MODULE", "portal.settings")}
+    if "SLIPWAY_SECRET_KEY" not in os.environ:
+        home = Home.chosen()
+        if not home.environment.exists():
+            sys.exit(f"SLIPWAY_SECRET_KEY is not set, and no sandbox is running in {home.path}.")
+        env = json.loads(home.environment.read_text())
+    _become("django", context.args, env)
+
+
+def _become(module: str, arguments: list[str], env: dict[str, str]) -> NoReturn:
+    os.execve(sys.executable, [sys.executable, "-P", "-m", module, *arguments], {**os.environ, **env})

@@ -1,0 +1,57 @@
+"""A sandbox cluster's API, with admin rights."""
+
+import ssl
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+Object = dict[str, Any]
+
+
+class Api:
+    def __init__(self, url: str, credentials: Path) -> None:
+        tls = ssl.create_default_context(cafile=credentials / "ca.pem")
+        tls.load_cert_chain(credentials / "admin.pem")
+        self._client = httpx.Client(base_url=url, verify=tls, trust_env=False, timeout=30)
+
+    def get(self, path: str) -> Object:
+        return self._send("GET", path)
+
+    def items(self, path: str) -> list[Object]:
+        return list(self.get(path)["items"])
+
+    def create(self, path: str, body: Object) -> Object:
+        return self._send("POST", path, json=body)
+
+    def patch(self, path: str, body: Object) -> Object:
+        return self._send("PATCH", path, json=body, headers={"Content-Type": "application/merge-patch+json"})
+
+    def delete(self, path: str) -> None:
+        response = self._client.delete(path)
+        if response.status_code != 404:
+            response.raise_for_status()
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _send(self, method: str, path: str, **options: Any) -> Object:
+        response = self._client.request(method, path, **options)
+        if response.is_error:
+            raise httpx.HTTPStatusError(
+                f"{method} {path}: {response.text}", request=response.request, response=response
+            )
+        return dict(response.json())
+
+
+def name_of(thing: Object) -> str:
+    return str(thing["metadata"]["name"])
+
+
+def annotations_of(thing: Object) -> dict[str, str]:
+    return dict(thing["metadata"].get("annotations", {}))
+
+
+def is_ready(node: Object) -> bool:
+    conditions = node["status"].get("conditions", [])
+    return any(condition["type"] == "Ready" and condition["status"] == "True" for condition in conditions)

@@ -1,0 +1,129 @@
+"""The bundled images, built from packages as archives that containerd imports."""
+
+import hashlib
+import io
+import json
+import logging
+import platform
+import re
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from pathlib import Path
+
+from portal.sandbox import cache, debian, programs
+from portal.sandbox.processes import run
+from portal.sandbox.root.plan import PAUSE_IMAGE
+
+log = logging.getLogger(__name__)
+
+TENSORFLOW = "slipway.test/tensorflow:2.22"
+BUSYBOX = "slipway.test/busybox:1"
+
+_ARM = platform.machine() == "aarch64"
+_CONDA = ["python 3.11.*", "pip", "libstdcxx"]
+_WHEELS = [f"{'tensorflow' if _ARM else 'tensorflow-cpu'}==2.22.*", "scikit-learn", "h5py"]
+_BARE_WHEELS = ["tf-keras==2.22.*"]  # it asks for `tensorflow`, which would be a second copy
+_GLIBC = ["libm.so.6", "libdl.so.2", "librt.so.1", "libutil.so.1", "libpthread.so.0", "libresolv.so.2"]
+_GLIBC_RESOLVERS = ["libnss_dns.so.2", "libnss_files.so.2"]
+_UNUSED = ["include", "conda-meta", "share/man", "lib/python3.11/site-packages/tensorflow/include"]
+_PATH = "PATH=/usr/local/bin:/usr/bin:/bin"
+_PYTHON_ENV = [_PATH, "LD_LIBRARY_PATH=/usr/local/lib", "LANG=C.UTF-8", "PIP_ROOT_USER_ACTION=ignore"]
+
+
+def archives() -> Path:
+    return cache.entry("images", [TENSORFLOW, BUSYBOX, PAUSE_IMAGE, _CONDA, _WHEELS, _BARE_WHEELS, _PYTHON_ENV], _build)
+
+
+def _build(folder: Path) -> None:
+    busybox = debian.binaries() / "busybox"
+    log.info("Building the TensorFlow image (first start only, a few minutes)")
+    with tempfile.TemporaryDirectory(dir=folder) as name:
+        base, python = Path(name, "base"), Path(name, "python")
+        _add_busybox(base, busybox)
+        _add_python(python)
+        base_layer, python_layer = _layer(base), _layer(python)
+        _archive(folder / "pause.tar", PAUSE_IMAGE, [base_layer], ["sleep", "2147483647"], [_PATH])
+        _archive(folder / "busybox.tar", BUSYBOX, [base_layer], ["sh"], [_PATH])
+        _archive(folder / "tensorflow.tar", TENSORFLOW, [base_layer, python_layer], ["python"], _PYTHON_ENV)
+
+
+def _add_busybox(root: Path, busybox: Path) -> None:
+    for name in ("bin", "etc", "root", "tmp", "usr/bin"):
+        (root / name).mkdir(parents=True)
+    shutil.copy(busybox, root / "bin")
+    for applet in set(run(busybox, "--list").split()) - {"busybox"}:
+        (root / "bin" / applet).symlink_to("busybox")
+    (root / "usr/bin/env").symlink_to("/bin/busybox")
+    (root / "etc/passwd").write_text("root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/tmp:/bin/false\n")
+    (root / "etc/group").write_text("root:x:0:\nnogroup:x:65534:\n")
+    _copy_into(root, _libraries(busybox))
+
+
+def _add_python(root: Path) -> None:
+    prefix = root / "usr/local"
+    programs.install(prefix, "Python", _CONDA)
+    pip = [prefix / "bin/python", "-I", "-m", "pip", "install", "--quiet", "--no-cache-dir"]
+    run(*pip, *_WHEELS, doing="Installing TensorFlow")
+    run(*pip, "--no-deps", *_BARE_WHEELS, doing="Installing tf-keras")
+    for name in _UNUSED:
+        shutil.rmtree(prefix / name, ignore_errors=True)
+    for script in (prefix / "bin").iterdir():
+        if not script.is_symlink() and (text := script.read_bytes()).startswith(b"#!"):
+            mode = script.stat().st_mode
+            script.unlink()  # it may be a hard link into the package cache
+            script.write_bytes(text.replace(bytes(prefix), b"/usr/local"))
+            script.chmod(mode)
+    # The C library is this machine's own, which the programs above are known to run on.
+    linked = _libraries(Path("/bin/sh"))
+    libc = next(library for library in linked if library.name == "libc.so.6")
+    beside = [libc.with_name(name) for name in (*_GLIBC, *_GLIBC_RESOLVERS)]
+    _copy_into(root, linked + [library for library in beside if library.exists()])
+
+
+def _libraries(program: Path) -> list[Path]:
+    listing = subprocess.run(["ldd", program], capture_output=True, text=True).stdout
+    return [Path(path) for path in re.findall(r"(/\S+) \(0x", listing)]
+
+
+def _copy_into(root: Path, files: list[Path]) -> None:
+    for file in files:
+        target = root / file.relative_to("/")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, target)
+
+
+def _layer(root: Path) -> Path:
+    """Pack a folder into a tar that is named after its digest."""
+    draft = root.with_suffix(".tar")
+    with tarfile.open(draft, "w", format=tarfile.GNU_FORMAT) as layer:
+        for child in sorted(root.iterdir()):
+            layer.add(child, child.name, filter=_as_roots_own)
+    shutil.rmtree(root)
+    with draft.open("rb") as file:
+        return draft.rename(draft.with_name(hashlib.file_digest(file, "sha256").hexdigest()))
+
+
+def _as_roots_own(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    member.uid = member.gid = 0
+    member.uname = member.gname = "root"
+    member.mode = 0o1777 if member.name == "tmp" else 0o755 if member.mode & 0o100 else 0o644
+    return member
+
+
+def _archive(path: Path, tag: str, layers: list[Path], command: list[str], env: list[str]) -> None:
+    config = {
+        "architecture": "arm64" if _ARM else "amd64",
+        "os": "linux",
+        "config": {"Cmd": command, "Env": env},
+        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{layer.name}" for layer in layers]},
+    }
+    manifest = [{"Config": "config.json", "RepoTags": [tag], "Layers": [layer.name for layer in layers]}]
+    with tarfile.open(path, "w") as archive:
+        for name, document in (("config.json", config), ("manifest.json", manifest)):
+            member, text = tarfile.TarInfo(name), json.dumps(document).encode()
+            member.size = len(text)
+            archive.addfile(member, io.BytesIO(text))
+        for layer in layers:
+            archive.add(layer, layer.name)

@@ -1,0 +1,49 @@
+"""What the supervisor tells the root side about one cluster."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+PAUSE_IMAGE = "slipway.test/pause:1"
+UNINITIALIZED = "node.cluster.x-k8s.io/uninitialized"  # the taint of a node that has no labels or GPUs yet
+
+# These addresses exist only inside a cluster's network namespaces. A node takes a free slot when it boots.
+HUB = "10.240.0.1"
+API_PORT = 6443
+SLOTS = range(2, 252)
+
+
+def node_address(slot: int) -> str:
+    return f"10.240.0.{slot}"
+
+
+def pod_subnet(slot: int) -> str:
+    return f"10.244.{slot}.0/24"
+
+
+@dataclass(frozen=True)
+class Plan:
+    folder: Path  # the cluster's credentials, and the files through which the two sides talk
+    logs: Path
+    store: Path
+    kubernetes: Path
+    runtime: Path
+    images: Path
+
+    def save(self) -> Path:
+        file = self.folder / "plan.json"
+        file.write_text(json.dumps(asdict(self), default=str))
+        return file
+
+    @classmethod
+    def load(cls, file: str) -> Self:
+        return cls(**{name: Path(value) for name, value in json.loads(Path(file).read_text()).items()})
+
+    @property
+    def env(self) -> dict[str, str]:
+        return {"PATH": f"{self.runtime}:{self.kubernetes}/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
+
+    @property
+    def image_store(self) -> Path:
+        return self.images / "store"
