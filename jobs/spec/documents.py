@@ -22,7 +22,7 @@ _NULLS = ("", "~", "null", "Null", "NULL")
 _VERBATIM = ("env", "args", "command", "files")  # in these, even `~` and `null` are text
 _PLAIN_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "map", "seq")}
 _TOO_DEEP = f"It is nested more than {MAX_DEPTH} levels deep."
-_TOO_MANY = f"It holds more than {MAX_VALUES:,} values or {format_memory(MAX_DOCUMENT_BYTES)}, aliases written out."
+_TOO_MANY = f"It holds more than {MAX_VALUES:,} values, counting what each alias stands for."
 
 
 def read_document(raw: bytes | str) -> Any:
@@ -33,18 +33,17 @@ def read_document(raw: bytes | str) -> Any:
     return documents[0]
 
 
-def read_documents(raw: bytes | str) -> list[Any]:
-    text = decode(raw)
-    documents = _read_json(text) if re.match(r"\s*[\[{]", text) else _read_yaml(text)
+def read_documents(raw: bytes | str, limit: int = MAX_DOCUMENT_BYTES) -> list[Any]:
+    text = decode(raw, limit)
+    documents = _read_json(text, limit) if re.match(r"\s*[\[{]", text) else _read_yaml(text, limit)
     for document in documents:
         refuse(unstorable(document))
     return [document for document in documents if document is not None]
 
 
-def decode(raw: bytes | str) -> str:
-    if len(raw) > MAX_DOCUMENT_BYTES:
-        size, limit = format_memory(len(raw)), format_memory(MAX_DOCUMENT_BYTES)
-        raise SpecError([Problem("", f"The document is {size}; the limit is {limit}.")])
+def decode(raw: bytes | str, limit: int) -> str:
+    if len(raw) > limit:
+        raise SpecError([Problem("", f"The document has {len(raw):,} bytes; the limit is {format_memory(limit)}.")])
     if not isinstance(raw, str):
         encoding = json.detect_encoding(raw)
         try:
@@ -89,13 +88,13 @@ def _given_twice(key: str) -> str:
     return f"The key {shown(key)} is given twice. Keep one."
 
 
-def _read_json(text: str) -> list[Any]:
+def _read_json(text: str, limit: int) -> list[Any]:
     duplicate = _survey_json(text)
     try:
         document = json.loads(text, parse_int=typed, parse_float=typed, parse_constant=str)
     except json.JSONDecodeError as error:
         try:
-            return _read_yaml(text)  # `{name: x}` is YAML
+            return _read_yaml(text, limit)  # `{name: x}` is YAML
         except SpecError:
             if not re.match(r'[\s\[]*\{\s*"', text):
                 raise
@@ -130,14 +129,14 @@ def _json_key(token: str) -> str:
         return token
 
 
-def _read_yaml(text: str) -> list[Any]:
+def _read_yaml(text: str, limit: int) -> list[Any]:
     if found := _CONTROL.search(text):
         raise _at(text.count("\n", 0, found.start()) + 1, f"Remove the control character U+{ord(found[0]):04X}.")
     if found := re.search("^ *\xa0[ \xa0]*+(?:- |[\\w.-]++:)", text, re.MULTILINE):
         line = text.count("\n", 0, found.start()) + 1
         raise _at(line, "It is indented with no-break spaces, as copied from a web page. Use plain spaces.")
     try:
-        return _Builder(text).documents()
+        return _Builder(text, limit).documents()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         tabbed = re.match(r" *\t", "".join(text.split("\n", line + 1)[line : line + 1]))
@@ -148,7 +147,8 @@ def _read_yaml(text: str) -> list[Any]:
 class _Builder:
     """Builds data from the parser's events, so that the limits hold before memory is spent."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, limit: int) -> None:
+        self.limit = limit
         self.events: Iterator[Any] = yaml.parse(text, _LOADER)
         self.anchors: dict[str, tuple[Any, int, int]] = {}
         self.values = self.characters = 0
@@ -213,8 +213,10 @@ class _Builder:
     def count(self, event: Any, values: int, characters: int) -> None:
         self.values += values
         self.characters += characters
-        if self.values > MAX_VALUES or self.characters > MAX_DOCUMENT_BYTES:
+        if self.values > MAX_VALUES:
             raise self.error(event, _TOO_MANY)
+        if self.characters > self.limit:
+            raise self.error(event, f"With its aliases written out, it is larger than {format_memory(self.limit)}.")
 
     def until(self, end: type) -> Iterator[Any]:
         while not isinstance(event := next(self.events), end):

@@ -21,3 +21,4 @@ MAX_ARGUMENTS = 1000
 MAX_ITEMS = 100  # secrets, volumes, GPU types, clusters
 
 MAX_SWEEP_JOBS = 256
+MAX_IMPORT_BYTES = 2 * MIB
