@@ -1,0 +1,1 @@
+"""What replicas print: storing it, showing it and making sense of it."""
