@@ -1,6 +1,12 @@
 from importlib import import_module
 
 from django.apps import AppConfig
+from django.contrib.admin import apps as admin
+
+
+class AdminConfig(admin.AdminConfig):
+    default = False
+    default_site = "portal.admin_site.AdminSite"
 
 
 class PortalConfig(AppConfig):

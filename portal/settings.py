@@ -8,6 +8,8 @@ from urllib.parse import urlsplit
 import django_stubs_ext
 import environ
 
+from portal.accounts import provider, secret_key
+
 django_stubs_ext.monkeypatch()
 env = environ.Env()
 
@@ -40,8 +42,8 @@ SLIPWAY_HELPER_IMAGE = env.str("SLIPWAY_HELPER_IMAGE", "busybox:1.37")
 
 # Keys and hosts
 
-SECRET_KEY = env.str("SLIPWAY_SECRET_KEY")
-SECRET_KEY_FALLBACKS = env.list("SLIPWAY_OLD_SECRET_KEYS", default=[])
+SECRET_KEY = secret_key.checked(os.environ.get("SLIPWAY_SECRET_KEY", ""))
+SECRET_KEY_FALLBACKS = [key.strip() for key in os.environ.get("SLIPWAY_OLD_SECRET_KEYS", "").split(",") if key.strip()]
 DEBUG = False
 _url = urlsplit(SLIPWAY_URL)
 ALLOWED_HOSTS = [_url.hostname, "localhost", "127.0.0.1"]
@@ -62,7 +64,7 @@ INSTALLED_APPS = [
     "portal.accounts",
     "jobs",
     "quotas",
-    "django.contrib.admin",
+    "portal.apps.AdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",
@@ -70,6 +72,10 @@ INSTALLED_APPS = [
     "django.contrib.postgres",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "allauth",
+    "allauth.account",
+    "allauth.socialaccount",
+    "allauth.socialaccount.providers.openid_connect",
     "auditlog",
     "django_filters",
     "django_htmx",
@@ -86,7 +92,7 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "auditlog.middleware.AuditlogMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
 ]
 ROOT_URLCONF = "portal.urls"
@@ -140,6 +146,25 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 LOGIN_URL = "account_login"
 LOGIN_REDIRECT_URL = "/"
+AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
+ACCOUNT_ADAPTER = "portal.accounts.adapters.AccountAdapter"
+ACCOUNT_EMAIL_VERIFICATION = "none"
+ACCOUNT_UNIQUE_EMAIL = False
+ACCOUNT_SESSION_REMEMBER = True
+ACCOUNT_LOGOUT_REDIRECT_URL = LOGIN_URL
+ACCOUNT_RATE_LIMITS = {"login": None, "login_failed": "20/5m/ip,5/5m/key"}
+ALLAUTH_TRUSTED_PROXY_COUNT = env.int("SLIPWAY_TRUSTED_PROXIES", int(_url.scheme == "https"))
+SOCIALACCOUNT_ADAPTER = "portal.accounts.adapters.ProviderAdapter"
+SOCIALACCOUNT_PROVIDERS = provider.providers(os.environ)
+SLIPWAY_OIDC_GROUPS_CLAIM = env.str("SLIPWAY_OIDC_GROUPS_CLAIM", "groups")
+# Failed sign-ins are counted here: shared by every process, and there when Redis is not.
+CACHES = {
+    "default": {
+        "BACKEND": "django.core.cache.backends.db.DatabaseCache",
+        "LOCATION": "slipway_cache",
+        "OPTIONS": {"MAX_ENTRIES": 50_000},
+    }
+}
 
 # REST API
 

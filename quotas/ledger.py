@@ -32,6 +32,11 @@ class Standing:
         """GPUs held past the limit, as after it was lowered."""
         return max(self.in_use - self.limit, 0)
 
+    @property
+    def sentence(self) -> str:
+        margin = f"{self.over} over" if self.over else "within"
+        return f"{self.team} holds {self.in_use} {self.gpu_type} GPUs, {margin} its limit of {self.limit}."
+
 
 @dataclass(frozen=True)
 class Use:

@@ -20,7 +20,7 @@ def add(team: Team, name: str, *, by: Viewer, lead: bool = False) -> Membership:
     """`name` is a username or an e-mail address, in any case."""
     with _managing(team, by):
         user = _find(name.strip())
-        membership, is_new = team.memberships.get_or_create(user=user, defaults={"is_lead": lead})
+        membership, is_new = team.memberships.get_or_create(user_id=user.pk, defaults={"is_lead": lead})
         if not is_new:
             raise MembershipError(f"{user} is already a member of {team}.")
         return membership

@@ -80,9 +80,9 @@ def report(
         users=get_user_model()._meta.db_table,
         grouping=f"GROUP BY {places} ORDER BY {places}" if by else "HAVING COUNT(*) > 0",
     )
-    span = {"first": first, "edges": edges, "start": edges[0], "end": min(edges[-1], now or timezone.now())}
+    end, ids = min(edges[-1], now or timezone.now()), [team.pk for team in teams]
     with connection.cursor() as cursor:
-        cursor.execute(query, {**span, "teams": [team.pk for team in teams]})
+        cursor.execute(query, {"first": first, "edges": edges, "start": edges[0], "end": end, "teams": ids})
         return [
             Row(**dict(zip(by, names, strict=True)), gpu_hours=float(hours), cost=round(cost, 4))
             for *names, hours, cost in cursor.fetchall()

@@ -1,0 +1,91 @@
+"""What an admin should look at, for the admin's first page."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.db.models import Count, Min
+from django.utils.timesince import timesince, timeuntil
+
+from jobs.admin.capacity import overcommitted
+from jobs.models import Cluster, Installation, Job, Pool
+from jobs.states import State
+from quotas.budgets import budgets_of
+from quotas.ledger import standings
+from quotas.models import Team
+
+SILENCE = timedelta(minutes=1)
+LONG_WAIT = timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class Concern:
+    message: str
+    page: str = ""  # below the admin's root
+    urgent: bool = False
+
+
+def concerns(now: datetime) -> list[Concern]:
+    found = [*_processes(now), *_clusters(now), *_pools(now), *_teams(now), *_long_waits(now)]
+    found += [Concern(text, f"quotas/quota/?gpu_type={gpu_type}") for gpu_type, text in overcommitted(now).items()]
+    return sorted(found, key=lambda concern: not concern.urgent)
+
+
+def _processes(now: datetime) -> Iterator[Concern]:
+    installation = Installation.get()
+    for name, seen_at, effect in [
+        ("scheduler", installation.scheduled_at, "No job starts. Check the worker and beat processes, and Redis."),
+        ("watcher", installation.watched_at, "Jobs' states and logs stand still. Check the watcher process."),
+    ]:
+        if seen_at is None or now - seen_at > SILENCE:
+            silent = f"has been silent for {timesince(seen_at, now)}" if seen_at else "has never run"
+            yield Concern(f"The {name} {silent}. {effect}", urgent=True)
+
+
+def _clusters(now: datetime) -> Iterator[Concern]:
+    clusters = Cluster.objects.filter(written_off_at=None).defer("kubeconfig")
+    if not clusters:
+        yield Concern("There is no cluster yet, so no job can run. Add one.", "jobs/cluster/add/")
+    for cluster in clusters:
+        page = f"jobs/cluster/{cluster.pk}/change/"
+        if not cluster.is_reachable(now):
+            since = f"since {cluster.seen_at:%Y-%m-%d %H:%M} UTC" if cluster.seen_at else "yet"
+            yield Concern(f"Cluster {cluster} has not been reached {since}. {cluster.error}".strip(), page, urgent=True)
+        elif cluster.error:
+            yield Concern(f"Cluster {cluster}: {cluster.error}", page, urgent=True)
+        if cluster.strangers:
+            count = len(cluster.strangers)
+            yield Concern(
+                f"Cluster {cluster} has objects with Slipway's labels but of no known attempt: {count}.", page
+            )
+
+
+def _pools(now: datetime) -> Iterator[Concern]:
+    pools = Pool.objects.filter(cluster__written_off_at=None).select_related("cluster").defer("cluster__kubeconfig")
+    for pool in pools:
+        page = f"jobs/pool/{pool.pk}/change/"
+        if pool.scaler_error:
+            yield Concern(f"Pool {pool} cannot be scaled: {pool.scaler_error}", page, urgent=True)
+        if pool.backed_off_until and pool.backed_off_until > now:
+            left = timeuntil(pool.backed_off_until + timedelta(seconds=59), now)
+            yield Concern(f"Pool {pool} did not get its nodes in time, and is not grown for another {left}.", page)
+
+
+def _teams(now: datetime) -> Iterator[Concern]:
+    teams = Team.objects.all()
+    over = [standing for standing in standings(teams, now) if standing.over]
+    spent = [budget for budget in budgets_of(teams, now) if budget.warning]
+    for finding in over + spent:
+        yield Concern(finding.sentence, f"quotas/team/{finding.team.pk}/change/")
+
+
+def _long_waits(now: datetime) -> Iterator[Concern]:
+    cutoff = now - LONG_WAIT
+    waiting = Job.objects.filter(state=State.QUEUED, created_at__lt=cutoff).exclude(attempts__ended_at__gt=cutoff)
+    by_team = waiting.values_list("team", "team__slug").annotate(Count("pk"), oldest=Min("created_at"))
+    for team_id, slug, count, oldest in by_team.order_by("oldest"):
+        jobs = "1 job that has" if count == 1 else f"{count:,} jobs that have"
+        yield Concern(
+            f"{slug} has {jobs} waited over an hour. The oldest was submitted {timesince(oldest, now)} ago.",
+            f"jobs/job/?state__exact=queued&team__id__exact={team_id}",
+        )

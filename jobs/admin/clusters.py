@@ -1,0 +1,1 @@
+"""Clusters, their pools, and the teams that may use them."""

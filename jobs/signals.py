@@ -1,0 +1,29 @@
+"""What admins edit is recorded, and takes effect at once."""
+
+from collections.abc import Collection
+from typing import Any
+
+from django.db.models import Model
+from django.db.models.signals import post_delete, post_save
+
+from jobs import wakeups
+from jobs.models import Cluster, Pool, TeamAccess, Volume, VolumeClaim, VolumeGrant
+from quotas.audit import editable_fields, track
+from quotas.models import Quota, Team
+
+
+def wake_scheduler(sender: type[Model], update_fields: Collection[str] | None = None, **_: Any) -> None:
+    # The watcher and the scheduler write their own fields of clusters and pools all the time.
+    if update_fields is None or any(
+        sender._meta.get_field(name).name in editable_fields(sender) for name in update_fields
+    ):
+        wakeups.schedule()
+
+
+track(Cluster, hide=["kubeconfig"])
+for model in (Pool, TeamAccess, Volume, VolumeGrant, VolumeClaim):
+    track(model)
+
+for edited in (Team, Quota, Cluster, Pool, TeamAccess, Volume, VolumeGrant, VolumeClaim):
+    post_save.connect(wake_scheduler, edited)
+    post_delete.connect(wake_scheduler, edited)

@@ -1,0 +1,27 @@
+from typing import Any
+
+from allauth.account.signals import user_logged_in
+from allauth.socialaccount.models import SocialLogin
+from django.apps import AppConfig
+from django.core.management import call_command
+from django.db.models.signals import post_migrate
+from django.dispatch import receiver
+
+from portal.accounts.groups import follow_groups, groups_in
+from portal.accounts.models import Token, User
+from quotas.audit import track
+
+track(User, hide=["password"], skip=["last_login", "date_joined", "is_staff"])
+track(Token, skip=["created_at", "last_used_at"])
+
+
+@receiver(user_logged_in)
+def join_teams(user: User, sociallogin: SocialLogin | None = None, **_: Any) -> None:
+    if sociallogin:
+        follow_groups(user, groups_in(sociallogin.account.extra_data))
+
+
+@receiver(post_migrate)
+def create_cache_table(sender: AppConfig, using: str, **_: Any) -> None:
+    if sender.label == "accounts":
+        call_command("createcachetable", database=using, verbosity=0)

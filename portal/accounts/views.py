@@ -1,0 +1,87 @@
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import cast
+
+from allauth.account import views as allauth
+from allauth.account.utils import get_next_redirect_url
+from allauth.core.exceptions import ImmediateHttpResponse
+from allauth.socialaccount.adapter import get_adapter
+from allauth.socialaccount.providers.openid_connect import views as oidc
+from auditlog.context import set_actor
+from django.conf import settings
+from django.contrib import messages
+from django.contrib.auth.decorators import login_not_required, login_required
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_GET, require_http_methods, require_POST
+
+from portal.accounts import tokens
+from portal.accounts.adapters import refuse
+from portal.accounts.forms import TokenForm
+from portal.accounts.models import Token, User
+
+log = logging.getLogger(__name__)
+
+
+@login_required
+def change_password(request: HttpRequest) -> HttpResponse:
+    user = cast(User, request.user)
+    if not user.has_usable_password():
+        # A password of their own would let someone in after the provider has shut them out.
+        return render(request, "account/password_change.html")
+    with set_actor(user):
+        return cast(HttpResponse, allauth.password_change(request))
+
+
+@login_required
+@never_cache
+@require_http_methods(["GET", "HEAD", "POST"])
+def token_list(request: HttpRequest) -> HttpResponse:
+    user, text = cast(User, request.user), None
+    form = TokenForm(request.POST if request.method == "POST" else None)
+    if form.is_valid():
+        # Shown in this very response: to pass it through a redirect would be to store it.
+        with set_actor(user):
+            text = tokens.issue(user, **form.cleaned_data)
+        form = TokenForm()
+    context = {"form": form, "new_token": text, "tokens": user.tokens.filter(revoked_at=None)}
+    return render(request, "account/tokens.html", context)
+
+
+@login_required
+@require_POST
+def revoke_token(request: HttpRequest, token_id: int) -> HttpResponse:
+    token = get_object_or_404(Token, pk=token_id, user=request.user)
+    with set_actor(request.user):
+        tokens.revoke(token)
+    messages.success(request, f"The token “{token.name}” is revoked.")
+    return redirect("tokens")
+
+
+# A link, since browsers hold the redirect that follows a form to the Content-Security-Policy's form-action.
+@login_not_required
+@require_GET
+def oidc_login(request: HttpRequest, provider_id: str) -> HttpResponse:
+    with _asking_provider(request):
+        provider = get_adapter().get_provider(request, provider_id)
+        return cast(HttpResponse, provider.redirect(request, "login", next_url=get_next_redirect_url(request)))
+
+
+@login_not_required
+@require_GET
+def oidc_callback(request: HttpRequest, provider_id: str) -> HttpResponse:
+    with _asking_provider(request):
+        return cast(HttpResponse, oidc.callback(request, provider_id))
+
+
+@contextmanager
+def _asking_provider(request: HttpRequest) -> Iterator[None]:
+    if not settings.SOCIALACCOUNT_PROVIDERS:
+        raise Http404
+    try:
+        yield
+    except OSError as error:  # every error of `requests` is one
+        log.warning("The identity provider did not answer as one: %s", error)
+        raise ImmediateHttpResponse(refuse(request, "The identity provider cannot be reached.")) from error

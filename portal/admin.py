@@ -1,0 +1,44 @@
+"""The record of changes, and the removal of what libraries put in the admin and Slipway does not use."""
+
+from allauth.account import admin as account_admin
+from allauth.socialaccount import admin as provider_admin
+from auditlog import admin as auditlog_admin
+from auditlog.models import LogEntry
+from django.contrib import admin
+from django.contrib.auth import admin as auth_admin
+from django.utils.html import format_html_join
+
+from quotas.admin.large import LargeTableAdmin
+
+# Importing those modules is what registers their models.
+_THEIRS = {module.__name__ for module in (account_admin, provider_admin, auditlog_admin, auth_admin)}
+admin.site.unregister([model for model, page in admin.site._registry.items() if type(page).__module__ in _THEIRS])
+
+
+@admin.register(LogEntry)
+class ChangeAdmin(LargeTableAdmin):
+    list_display = fields = ("timestamp", "who", "action", "what", "change")
+    list_display_links = None
+    list_filter = ["action", ("content_type", admin.RelatedOnlyFieldListFilter)]
+    list_select_related = ["actor", "content_type"]
+    search_fields = ["object_repr", "actor__username"]
+    search_help_text = "The name of what was changed, or of who changed it."
+
+    def who(self, entry: LogEntry) -> str:
+        return str(entry.actor or "Slipway")
+
+    def what(self, entry: LogEntry) -> str:
+        return f"{entry.content_type.name} {entry.object_repr}"
+
+    def change(self, entry: LogEntry) -> str:
+        changes = [
+            (name.replace("_", " "), _shown(old), _shown(new)) for name, (old, new) in entry.changes_dict.items()
+        ]
+        if entry.action == LogEntry.Action.UPDATE:
+            return format_html_join("", "<div>{}: {} → {}</div>", sorted(changes))
+        values = [(name, new if entry.action == LogEntry.Action.CREATE else old) for name, old, new in changes]
+        return format_html_join(", ", "{}: {}", sorted(value for value in values if value[1] != "none"))
+
+
+def _shown(value: str) -> str:
+    return "none" if value in ("", "None") else value

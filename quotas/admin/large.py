@@ -1,0 +1,35 @@
+from functools import cached_property
+from typing import Any, cast
+
+from django.contrib import admin
+from django.core.paginator import Paginator
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+
+class CappedPaginator(Paginator):
+    cap = 10_000
+
+    @cached_property
+    def count(self) -> int:
+        return cast(QuerySet, self.object_list).order_by().values("pk")[: self.cap].count()
+
+
+class LargeTableAdmin(admin.ModelAdmin):
+    """Read-only, and with nothing that counts or sorts the whole table."""
+
+    change_list_template = "admin/large_change_list.html"
+    paginator = CappedPaginator
+    show_full_result_count = False
+    show_facets = admin.ShowFacets.NEVER
+    sortable_by = ()
+    ordering = ["-pk"]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
