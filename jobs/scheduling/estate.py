@@ -39,21 +39,22 @@ def pools(rows: Iterable[models.Pool], now: datetime) -> dict[int, Pool]:
 def add_nodes(pools: dict[int, Pool]) -> None:
     rows = models.Node.objects.filter(pool__in=pools).order_by("pk")
     for row in rows.values_list(
-        *("pool_id", "name", "gpus", "cpu", "memory", "empty_since", "unready_since"),
-        *("zone", "ready", "schedulable", "retiring", "foreign_gpus"),
+        *("pool_id", "name", "gpus", "cpu", "memory", "zone", "ready", "schedulable", "retiring"),
+        *("foreign_gpus", "empty_since", "unready_since"),
     ):
-        pool_id, name, gpus, cpu, memory, empty_since, unready_since = row[:7]
-        node = Node(name, Size(gpus, cpu, memory), *row[7:], _seconds(empty_since), _seconds(unready_since))
+        pool_id, name, gpus, cpu, memory, zone, ready, schedulable, retiring, foreign, empty, unready = row
+        size = Size(gpus, cpu, memory)
+        node = Node(name, size, zone, ready, schedulable, retiring, foreign, _seconds(empty), _seconds(unready))
         pools[pool_id].nodes.append(node)
 
 
 def describe_teams(teams: dict[int, Team], now: datetime, *, volumes: bool) -> None:
     """Fills in teams of which only the id is known."""
-    for pk, *facts in quota_models.Team.objects.filter(pk__in=teams).values_list(
+    for pk, slug, paused, per_member, active in quota_models.Team.objects.filter(pk__in=teams).values_list(
         "pk", "slug", "paused", "max_gpus_per_member", "max_active_jobs"
     ):
         team = teams[pk]
-        team.slug, team.paused, team.max_gpus_per_member, team.max_active_jobs = facts
+        team.slug, team.paused, team.max_gpus_per_member, team.max_active_jobs = slug, paused, per_member, active
     for quota in quota_models.Quota.objects.filter(team__in=teams).order_by("gpu_type_id"):
         teams[quota.team_id].quotas[quota.gpu_type_id] = Quota(quota.guarantee_at(now), quota.limit_at(now))
     accesses = models.TeamAccess.objects.filter(team__in=teams)

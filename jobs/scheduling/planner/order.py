@@ -28,7 +28,8 @@ def turns(board: Board, jobs: Iterable[Job]) -> Iterator[Job]:
 def _standing(board: Board, job: Job) -> tuple[int, float, float, str]:
     claims = [_claim(board, job, offer) for offer in board.offers(job) if offer.gang.gpus]
     # A job that needs no GPU takes none from anyone.
-    return (*min(claims, default=(_UNDER_GUARANTEE, 0)), job.created_at, job.id)
+    tier, use = min(claims, default=(_UNDER_GUARANTEE, 0))
+    return tier, use, job.created_at, job.id
 
 
 def _claim(board: Board, job: Job, offer: Offer) -> tuple[int, float]:

@@ -268,6 +268,7 @@ def test_a_pass_in_which_nothing_has_changed_writes_nothing(vision, speech, onpr
 
 def test_the_statements_of_a_pass_do_not_grow_with_its_admissions(vision):
     make_pool(nodes=3)
+    submit(vision, 1, 1)
     run_pass()
     submit(vision, 1, 1)
     one = len(statements())
