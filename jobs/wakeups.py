@@ -12,6 +12,8 @@ from redis import Redis, RedisError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from jobs.models import Job
+
 log = logging.getLogger(__name__)
 
 CHANNELS = "slipway:live:"
@@ -32,17 +34,25 @@ def pass_begins() -> None:
     _try(lambda: _redis().delete(_PASS_WANTED))
 
 
-def advance(cluster_id: int) -> None:
+def advance(cluster_id: int, delay: float | None = None) -> None:
     """Have a worker take the next step of this cluster's due attempts."""
-    _send_task("advance", cluster_id)
+    _send_task("advance", cluster_id, delay=delay)
 
 
 def scale(pool_id: int) -> None:
     _send_task("scale", pool_id)
 
 
+def sweep(cluster_id: int) -> None:
+    _send_task("sweep_cluster", cluster_id)
+
+
 def notify() -> None:
     _send_task("notify")
+
+
+def announce(jobs: Iterable[Job]) -> None:
+    publish(channel for job in jobs for channel in (f"job:{job.pk}", f"team:{job.team_id}"))
 
 
 def publish(channels: Iterable[str]) -> None:
@@ -59,9 +69,9 @@ def publish(channels: Iterable[str]) -> None:
         _after_commit(send)
 
 
-def _send_task(name: str, *args: int) -> None:
+def _send_task(name: str, *args: int, delay: float | None = None) -> None:
     # With Redis down a ping fails at once, where Celery would try for seconds.
-    _after_commit(lambda: _redis().ping() and current_app.send_task(f"jobs.tasks.{name}", args))
+    _after_commit(lambda: _redis().ping() and current_app.send_task(f"jobs.tasks.{name}", args, countdown=delay))
 
 
 def _after_commit(send: Callable[[], object]) -> None:

@@ -1,6 +1,6 @@
 """The only code that writes a job's state. A job's row lock also guards its attempts and replicas."""
 
-from jobs.lifecycle.attempts import bind, end, mark_running, release, stop, tell
+from jobs.lifecycle.attempts import abandon, bind, end, mark_launched, mark_running, release, stop, tell
 from jobs.lifecycle.journal import locked
 from jobs.lifecycle.queue import Admission, Explanation, admit, enqueue, explain
 from jobs.lifecycle.requests import apply_resize, cancel, drop_resize, request_resize
@@ -8,6 +8,7 @@ from jobs.lifecycle.requests import apply_resize, cancel, drop_resize, request_r
 __all__ = [
     "Admission",
     "Explanation",
+    "abandon",
     "admit",
     "apply_resize",
     "bind",
@@ -17,6 +18,7 @@ __all__ = [
     "enqueue",
     "explain",
     "locked",
+    "mark_launched",
     "mark_running",
     "release",
     "request_resize",

@@ -6,7 +6,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from jobs import wakeups
-from jobs.lifecycle.journal import announce, locked, move, note, send_notice, store
+from jobs.lifecycle.journal import locked, move, note, send_notice, store
 from jobs.models import Attempt, Replica
 from jobs.outcomes import Tally, outcome
 from jobs.states import ENDED, Cause, ReplicaState, State
@@ -24,6 +24,12 @@ def bind(attempt: Attempt, nodes: Mapping[str, str], zone: str) -> None:
         Replica.objects.bulk_update(replicas, ["node"])
         attempt.zone, attempt.starting_at = zone, timezone.now()
         _enter(attempt, State.STARTING, "starting", f"Its nodes are ready in {attempt.pool}.")
+
+
+def mark_launched(attempt: Attempt) -> bool:
+    """Must be true before any Job is resumed. So an attempt that stops without it never has a pod."""
+    with locked(attempt) as attempt:
+        return bool(Attempt.objects.filter(pk=attempt.pk, cause="").update(launched_at=timezone.now()))
 
 
 def mark_running(attempt: Attempt) -> None:
@@ -46,6 +52,21 @@ def stop(attempt: Attempt, cause: Cause, message: str, culprit: str = "") -> boo
         return True
 
 
+def abandon(attempt: Attempt, cause: Cause, message: str) -> None:
+    """Gives up pods whose end cannot be seen."""
+    with locked(attempt) as attempt:
+        if attempt.abandoned or attempt.ended_at:
+            return
+        message += " The old attempt may still be running there; what remains of it is removed later."
+        # Peers crash on losing a replica well before Kubernetes notices that its node is dead.
+        if attempt.cause in ("", Cause.REPLICA_FAILED):
+            attempt.cause, attempt.message, attempt.culprit = cause, message, ""
+        else:
+            attempt.message += f" {message}"
+        attempt.abandoned, attempt.stopping_at = True, attempt.stopping_at or timezone.now()
+        _enter(attempt, State.STOPPING, attempt.cause, attempt.message)
+
+
 def tell(attempt: Attempt, code: str, message: str, *, subject: str = "") -> None:
     """Says something once per attempt: as the reason while it starts, and to the owner if there is a subject."""
     with locked(attempt) as attempt:
@@ -56,7 +77,7 @@ def tell(attempt: Attempt, code: str, message: str, *, subject: str = "") -> Non
             job.reason_code, job.reason_message = code, message
         if code in attempt.warnings:
             job.save(update_fields=["reason_code", "reason_message"])
-            announce([job])
+            wakeups.announce([job])
             return
         attempt.warnings.append(code)
         attempt.save(update_fields=["warnings"])
@@ -75,7 +96,7 @@ def release(attempt: Attempt) -> None:
             wakeups.schedule()
 
 
-def end(attempt: Attempt, *, remark: str = "", abandoned: bool = False) -> None:
+def end(attempt: Attempt, remark: str = "") -> None:
     """Closes a stopping attempt, and finishes or requeues its job."""
     with locked(attempt) as attempt:
         if attempt.ended_at:
@@ -89,9 +110,9 @@ def end(attempt: Attempt, *, remark: str = "", abandoned: bool = False) -> None:
             restarts=Tally(job.restarts, job.spec.get("max_restarts", 0)),
             disruptions=Tally(job.disruptions, settings.SLIPWAY_MAX_DISRUPTIONS),
         )
-        attempt.ended_at, attempt.abandoned = now, abandoned
+        attempt.ended_at = now
         attempt.message = f"{attempt.message} {remark}".strip()
-        attempt.save(update_fields=["ended_at", "abandoned", "message"])
+        attempt.save(update_fields=["ended_at", "message"])
         attempt.replicas.exclude(state__in=ENDED).update(state=ReplicaState.STOPPED, finished_at=now)
         attempt.replicas.update(alive=False, log_open=False)
 
@@ -108,7 +129,7 @@ def _enter(attempt: Attempt, state: State, code: str, message: str) -> None:
     attempt.state, attempt.next_check_at = state, timezone.now()
     attempt.save(
         update_fields=[
-            *("state", "zone", "cause", "message", "culprit"),
+            *("state", "zone", "cause", "message", "culprit", "abandoned"),
             *("starting_at", "running_at", "stopping_at", "next_check_at"),
         ]
     )

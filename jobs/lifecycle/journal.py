@@ -1,7 +1,7 @@
 """Locking a job, and storing a change together with the event that tells of it."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from django.db import transaction
@@ -49,11 +49,7 @@ def move(job: Job, state: State, code: str, message: str) -> Event:
 def store(event: Event) -> None:
     event.job.save(force_update=True)
     event.save()
-    announce([event.job])
-
-
-def announce(jobs: Sequence[Job]) -> None:
-    wakeups.publish(channel for job in jobs for channel in (f"job:{job.pk}", f"team:{job.team_id}"))
+    wakeups.announce([event.job])
 
 
 def send_notice(job: Job, subject: str, message: str) -> None:

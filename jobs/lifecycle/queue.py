@@ -9,7 +9,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from jobs import wakeups
-from jobs.lifecycle.journal import announce, move, note
+from jobs.lifecycle.journal import move, note
 from jobs.models import Attempt, Event, Hold, Job, Pool, Replica
 from jobs.states import State
 from quotas.models import Allocation
@@ -47,7 +47,7 @@ def enqueue(jobs: Sequence[Job]) -> None:
     Job.objects.bulk_create(jobs)
     Event.objects.bulk_create(events)
     wakeups.schedule()
-    announce(jobs)
+    wakeups.announce(jobs)
 
 
 @transaction.atomic(savepoint=False)
@@ -123,4 +123,4 @@ def _store(jobs: list[Job], events: list[Event]) -> None:
     # An upsert, since bulk_update builds a CASE over all rows for each field and is many times slower.
     Job.objects.bulk_create(jobs, update_conflicts=True, update_fields=_QUEUE_FIELDS, unique_fields=["id"])
     Event.objects.bulk_create(events)
-    announce(jobs)
+    wakeups.announce(jobs)

@@ -69,7 +69,6 @@ class Replica(models.Model):
 
     log_open = models.BooleanField(default=False)  # it has started, and its log has not been read to the end
     log_cursor = models.JSONField(default=dict)
-    log_chunks = models.PositiveIntegerField(default=0)
     log_bytes = models.PositiveBigIntegerField(default=0)
     printed_at = models.DateTimeField(null=True)
 
@@ -87,20 +86,18 @@ class Replica(models.Model):
 
 
 class LogChunk(models.Model):
-    """Whole lines of one replica's log. Numbers rise per replica; a capped log lacks those of its middle."""
+    """Whole lines of one replica's log. One thread stores all of an attempt's, so its ids rise in commit order."""
 
     replica = models.ForeignKey(Replica, models.CASCADE, related_name="chunks", db_index=False)
-    number = models.PositiveIntegerField()
-    at = models.DateTimeField()  # when its first line was printed
     offset = models.PositiveBigIntegerField()  # bytes that the replica printed before it
     text = models.TextField()
 
     class Meta:
-        ordering = ["number"]
-        constraints = [models.UniqueConstraint(fields=["replica", "number"], name="one_chunk_number")]
+        ordering = ["id"]
+        indexes = [models.Index(fields=["replica", "id"])]
 
     def __str__(self) -> str:
-        return f"{self.replica}, chunk {self.number}"
+        return f"{self.replica}, from byte {self.offset}"
 
 
 class MetricPoint(models.Model):

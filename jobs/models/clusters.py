@@ -65,6 +65,10 @@ class Cluster(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def credential(self) -> tuple[str, str]:
+        return self.kubeconfig, self.kubeconfig_file
+
     def is_reachable(self, now: datetime | None = None) -> bool:
         return self.seen_at is not None and (now or timezone.now()) - self.seen_at < STALE_AFTER
 

@@ -1,0 +1,63 @@
+"""From an attempt's rows to its objects on the cluster."""
+
+from collections.abc import Sequence
+
+from django.conf import settings
+
+from jobs import lifecycle, secrets, volumes, workloads
+from jobs.attempts.step import Step
+from jobs.clusters.client import Refused
+from jobs.clusters.namespaces import Namespace
+from jobs.clusters.pools import target_of
+from jobs.models import Attempt, Pool, Replica
+from jobs.spec import parse_spec
+
+
+def launch(step: Step) -> None:
+    """Raises Refused for what the cluster rejects, and SpecError if a secret or volume has been taken away."""
+    namespace, gang = Namespace.of(step.cluster, step.attempt.job.team.slug), step.gang
+    objects = manifests(step.attempt, step.replicas, namespace)
+    prepared_now = namespace.prepare(gang.api)
+    try:
+        jobs = gang.create(objects)
+    except Refused as refusal:
+        if prepared_now or refusal.status not in (403, 404):
+            raise
+        namespace.prepare(gang.api, again=True)  # someone may have removed it
+        jobs = gang.create(objects)
+    if lifecycle.mark_launched(step.attempt):
+        gang.resume(jobs)
+
+
+def manifests(attempt: Attempt, replicas: Sequence[Replica], namespace: Namespace) -> list[workloads.Manifest]:
+    """Works for unsaved rows too, which is how a preview gets them."""
+    job, pool = attempt.job, attempt.pool
+    spec, pins = parse_spec(job.spec), hostnames(pool, replicas)
+    mounts, output_claim = volumes.mounts_for(job, spec, pool.cluster)
+    return workloads.render(
+        workloads.Launch(
+            spec=spec,
+            job_id=job.pk,
+            attempt=attempt.number,
+            team=namespace.team,
+            installation=namespace.installation,
+            namespace=namespace.name,
+            target=target_of(pool, with_identity=bool(namespace.identity)),
+            replicas=[
+                workloads.ReplicaPlan(r.role, r.index, r.gpus, r.cpu, r.memory, pins.get(r.node, "")) for r in replicas
+            ],
+            zone=attempt.zone,
+            bundle=bytes(job.bundle.archive) if job.bundle else None,
+            secrets=secrets.required_by(job, spec),
+            registry_logins=secrets.logins_for(job, spec),
+            mounts=mounts,
+            output_claim=output_claim,
+            resume_from=spec.resume_from,
+            stop_grace=settings.SLIPWAY_STOP_GRACE,
+            helper_image=settings.SLIPWAY_HELPER_IMAGE,
+        )
+    )
+
+
+def hostnames(pool: Pool, replicas: Sequence[Replica]) -> dict[str, str]:
+    return dict(pool.nodes.filter(name__in={replica.node for replica in replicas}).values_list("name", "hostname"))

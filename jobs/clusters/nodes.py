@@ -1,0 +1,71 @@
+"""What a Node object says, and which pool it belongs to. Pure."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from functools import lru_cache
+from math import ceil
+from typing import Any
+
+from kubernetes.utils.quantity import parse_quantity
+
+from jobs.clusters.profiles import Profile
+from jobs.workloads import HOSTNAME_LABEL, ZONE_LABEL
+
+Amounts = dict[str, int]  # by resource name; cpu in millicores
+
+
+@dataclass(frozen=True, slots=True)
+class NodeReport:
+    name: str
+    labels: dict[str, str]
+    taints: tuple[str, ...]  # the keys of those that keep pods off
+    cordoned: bool
+    unready_since: datetime | None
+    allocatable: Amounts
+
+    @property
+    def hostname(self) -> str:
+        return self.labels.get(HOSTNAME_LABEL, self.name)
+
+    @property
+    def zone(self) -> str:
+        return self.labels.get(ZONE_LABEL, "")
+
+
+@dataclass(frozen=True)
+class PoolRule:
+    pool_id: int
+    selector: dict[str, str]
+    spot: bool
+    profile: Profile
+
+    def matches(self, node: NodeReport) -> bool:
+        return self.selector.items() <= node.labels.items() and (self.spot or not self.profile.is_spot(node.labels))
+
+    def can_use(self, node: NodeReport) -> bool:
+        return not node.cordoned and set(node.taints) <= set(self.profile.tolerated(self.spot))
+
+
+def read_node(node: Mapping[str, Any]) -> NodeReport:
+    metadata, spec, status = node["metadata"], node.get("spec", {}), node.get("status", {})
+    ready: dict[str, str] = next((c for c in status.get("conditions", ()) if c["type"] == "Ready"), {})
+    since = ready.get("lastTransitionTime") or metadata["creationTimestamp"]
+    return NodeReport(
+        name=metadata["name"],
+        labels=metadata.get("labels", {}),
+        taints=tuple(taint["key"] for taint in spec.get("taints", ()) if taint["effect"] != "PreferNoSchedule"),
+        cordoned=spec.get("unschedulable", False) or "deletionTimestamp" in metadata,
+        unready_since=None if ready.get("status") == "True" else datetime.fromisoformat(since),
+        allocatable=read_amounts(status.get("allocatable", {})),
+    )
+
+
+def read_amounts(quantities: Mapping[str, str]) -> Amounts:
+    return {name: _amount(text, 1000 if name == "cpu" else 1) for name, text in quantities.items()}
+
+
+@lru_cache(maxsize=4096)
+def _amount(text: str, scale: int) -> int:
+    return ceil(Decimal(parse_quantity(text)) * scale)

@@ -1,0 +1,29 @@
+"""A pool in Kubernetes' terms: which nodes are its own, and what its pods must carry."""
+
+from jobs.clusters.nodes import PoolRule
+from jobs.clusters.profiles import profile_of
+from jobs.models import Pool
+from jobs.workloads import Target
+
+
+def rule_of(pool: Pool) -> PoolRule:
+    profile = profile_of(pool.cluster.provider, pool.profile)
+    return PoolRule(pool.pk, profile.selector(pool.node_selector, pool.spot), pool.spot, profile)
+
+
+def target_of(pool: Pool, *, with_identity: bool) -> Target:
+    rule = rule_of(pool)
+    profile = rule.profile
+    return Target(
+        gpu_resource=profile.gpu_resource,
+        node_selector=rule.selector,
+        # With no effect named they would bear NoExecute too, by which a provider clears a node.
+        tolerations=[
+            {"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in profile.tolerated(pool.spot)
+        ],
+        extra_resources=profile.network_resources,
+        pod_labels=profile.pod_labels | (profile.identity_labels if with_identity else {}),
+        pod_annotations=profile.pod_annotations,
+        capabilities=profile.capabilities,
+        zoned=profile.zoned,
+    )

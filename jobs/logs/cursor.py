@@ -1,0 +1,81 @@
+"""Reads a time-stamped log stream from where the last one ended, with nothing doubled. Pure."""
+
+import codecs
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import lru_cache
+
+GAP = "[Slipway: some lines may be missing here; the cluster no longer had them, or they came too fast.]\n"
+LONGEST_LINE = 64 * 1024
+
+_STAMP = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(\d{1,9}))?(Z|[+-]\d\d:\d\d) ")
+_SECOND = 10**9
+# stdout and stderr are stamped apart, so neighbouring lines can be this far out of order.
+_DISORDER = _SECOND // 20
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """The last line taken: the `count`th in a row with this time."""
+
+    nanos: int = 0
+    count: int = 0
+
+    @property
+    def since(self) -> str:
+        """Where to ask for the next stream to begin. Kubernetes counts in whole seconds."""
+        return datetime.fromtimestamp((self.nanos - _DISORDER) // _SECOND, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+class Reader:
+    """For one stream, which must begin at the cursor's line or before it, or else has a gap."""
+
+    def __init__(self, cursor: Cursor) -> None:
+        self.cursor = cursor
+        self._repeats = cursor.count  # of the cursor's time, still to come before anything is new
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._unfinished = ""
+        self._continued: int | None = None  # the time of an overlong line whose rest is still to come
+
+    def feed(self, data: bytes, *, final: bool = False) -> str:
+        """The new, whole lines in `data`. At the stream's end, a last line needs no newline."""
+        text = self._unfinished + self._decoder.decode(data, final).replace("\0", "\ufffd")
+        *lines, self._unfinished = text.split("\n")
+        if final and self._unfinished:
+            lines.append(self._unfinished)
+            self._unfinished = ""
+        taken: list[str] = []
+        for line in lines:
+            self._take(self._cut(line, taken), taken)
+            self._continued = None
+        self._unfinished = self._cut(self._unfinished, taken)
+        return "".join(taken)
+
+    def _cut(self, line: str, taken: list[str]) -> str:
+        while len(line) > LONGEST_LINE:
+            self._continued = self._take(line[:LONGEST_LINE], taken)
+            line = line[LONGEST_LINE:]
+        return line
+
+    def _take(self, line: str, taken: list[str]) -> int | None:
+        nanos = self._continued
+        if nanos is None:
+            if not (stamp := _STAMP.match(line)):
+                return None  # the kubelet's own words, as when the container is gone
+            nanos = _seconds(stamp[1] + stamp[3]) * _SECOND + int((stamp[2] or "").ljust(9, "0"))
+            line = line[stamp.end() :]
+        if self._repeats:
+            if nanos <= self.cursor.nanos + _DISORDER:
+                self._repeats -= nanos == self.cursor.nanos
+                return nanos
+            self._repeats = 0
+            taken.append(GAP)
+        self.cursor = Cursor(nanos, self.cursor.count + 1 if nanos == self.cursor.nanos else 1)
+        taken.append(line + "\n")
+        return nanos
+
+
+@lru_cache(maxsize=64)
+def _seconds(time: str) -> int:
+    return int(datetime.fromisoformat(time).timestamp())

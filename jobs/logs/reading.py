@@ -1,0 +1,46 @@
+"""Stored logs, of one replica or of a whole attempt in the order in which they arrived."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from django.db.models import Func, IntegerField
+
+from jobs.models import LogChunk, Replica
+
+_CHUNKS = 200
+_BYTES = 2**20
+_SIZE = Func("text", function="octet_length", output_field=IntegerField())  # known without reading the text
+
+
+@dataclass(frozen=True)
+class Page:
+    pieces: list[tuple[str, str]]  # a replica's name, and whole lines that it printed
+    cursor: int  # to go on from, in the same direction
+    more: bool
+
+    def text(self, *, named: bool) -> str:
+        if not named:
+            return "".join(text for _, text in self.pieces)
+        return "".join(f"[{name}] {line}\n" for name, text in self.pieces for line in text.split("\n")[:-1])
+
+
+def read(replicas: Sequence[Replica], cursor: int = 0, *, backwards: bool = False) -> Page:
+    """About a MiB after the cursor or, backwards, before it. 0 is the start or, backwards, the end."""
+    names = {replica.pk: replica.name for replica in replicas}
+    chunks = LogChunk.objects.filter(replica__in=names)
+    if backwards:
+        chunks = (chunks.filter(pk__lt=cursor) if cursor else chunks).reverse()
+    else:
+        chunks = chunks.filter(pk__gt=cursor)
+    listed = list(chunks.annotate(size=_SIZE).values_list("pk", "size")[: _CHUNKS + 1])
+    taken, total = [], 0
+    for pk, size in listed[:_CHUNKS]:
+        taken.append(pk)
+        if (total := total + size) >= _BYTES:
+            break
+    rows = LogChunk.objects.filter(pk__in=taken).values_list("replica", "text")
+    return Page([(names[pk], text) for pk, text in rows], taken[-1] if taken else cursor, len(listed) > len(taken))
+
+
+def tail(replica: Replica, lines: int = 40) -> str:
+    return "\n".join(read([replica], backwards=True).text(named=False).split("\n")[-lines - 1 :])

@@ -1,0 +1,59 @@
+"""Celery's entry points. A message carries no work, only the hint that the database holds some."""
+
+from celery import shared_task
+from django.utils import timezone
+
+from jobs import retention, scaling, wakeups
+from jobs.attempts import advance as attempts
+from jobs.attempts import remains
+from jobs.models import Cluster, Installation
+from jobs.scheduling.passes import run_pass
+from quotas import budgets
+
+
+@shared_task
+def schedule() -> None:
+    run_pass()
+
+
+@shared_task
+def advance(cluster_id: int) -> None:
+    attempts.advance_due(cluster_id)
+
+
+@shared_task
+def scale(pool_id: int) -> None:
+    scaling.scale(pool_id)
+
+
+@shared_task
+def sweep_cluster(cluster_id: int) -> None:
+    remains.sweep(cluster_id)
+
+
+@shared_task
+def notify() -> None:
+    pass
+
+
+@shared_task
+def tick() -> None:
+    """Repeats every wake-up that may have been lost."""
+    Installation.objects.update(ticked_at=timezone.now())
+    wakeups.schedule()
+    attempts.wake_clusters()
+    scaling.wake_pools(only_unsettled=True)
+
+
+@shared_task
+def sweep() -> None:
+    scaling.wake_pools(only_unsettled=False)
+    for cluster_id in Cluster.objects.values_list("pk", flat=True):
+        wakeups.sweep(cluster_id)
+    wakeups.notify()
+    budgets.send_warnings(timezone.now())
+
+
+@shared_task
+def expire() -> None:
+    retention.expire()

@@ -1,0 +1,1 @@
+"""The watcher process: it copies what the clusters show into PostgreSQL."""

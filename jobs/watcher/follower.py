@@ -1,0 +1,132 @@
+"""Follows the logs of a cluster's running replicas, all on one event loop."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from threading import Thread
+from typing import Any, Self, TypeVar
+
+from django.conf import settings
+from django.db import Error, connections
+
+from jobs import secrets
+from jobs.clusters.client import Api, ClusterError, Refused
+from jobs.clusters.logs import FULL_BATCH, open_log
+from jobs.clusters.namespaces import namespace_of
+from jobs.logs import storing
+from jobs.logs.cursor import Reader
+from jobs.logs.masking import mask
+from jobs.models import Replica
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_FLOOD_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class _Source:
+    replica: Replica
+    namespace: str
+    secrets: list[str]
+
+    @property
+    def is_over(self) -> bool:
+        return self.replica.exit_code is not None or not self.replica.alive
+
+
+class Follower:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._loop = asyncio.new_event_loop()
+        self._database = ThreadPoolExecutor(1, "logs")
+        self._tasks: dict[int, asyncio.Task[None]] = {}
+        self._closing = asyncio.Event()
+
+    def __enter__(self) -> Self:
+        Thread(target=self._serve, name="follower", daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._loop.call_soon_threadsafe(self._closing.set)
+
+    def follow(self, replica_ids: Iterable[int]) -> None:
+        for replica_id in replica_ids:
+            self._loop.call_soon_threadsafe(self._start, replica_id)
+
+    def _serve(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(self._closing.wait())
+        self._database.submit(connections.close_all)
+        self._database.shutdown()
+
+    def _start(self, replica_id: int) -> None:
+        if replica_id not in self._tasks:
+            self._tasks[replica_id] = asyncio.create_task(self._run(replica_id))
+
+    async def _run(self, replica_id: int) -> None:
+        """Ends at any fault: the leader asks again at its next beat, and the stored cursor says where to go on."""
+        try:
+            await self._follow(replica_id)
+        except (ClusterError, Error, storing.Overtaken) as error:
+            log.debug("The log of replica %s broke off: %r", replica_id, error)
+        except Exception:
+            log.exception("The log of replica %s cannot be followed.", replica_id)
+        finally:
+            del self._tasks[replica_id]
+
+    async def _follow(self, replica_id: int) -> None:
+        flooded, pause = False, 0.025
+        while source := await self._in_thread(_load, replica_id):
+            try:
+                flooded = await self._read(source, skip_ahead=flooded)
+            except Refused as refusal:
+                if not (source.is_over and refusal.status in (400, 404)):
+                    raise
+                flooded = False
+            # Only a stream that was opened after the program's end is sure to have held all of it.
+            if source.is_over and not flooded:
+                return await self._in_thread(storing.close, source.replica)
+            await asyncio.sleep(pause := min(pause * 2, 1))
+
+    async def _read(self, source: _Source, *, skip_ahead: bool) -> bool:
+        """Returns whether it gave up on a flood, whose middle the cap would drop anyway."""
+        replica, reader = source.replica, Reader(storing.cursor_of(source.replica))
+        query: dict[str, Any] = {"sinceTime": reader.cursor.since} if reader.cursor.count else {}
+        if skip_ahead:
+            query["tailLines"] = 1000
+        caught_up = time.monotonic()
+        async with open_log(self._api, source.namespace, replica.pod_name, **query) as batches:
+            async for data in batches:
+                await self._store(source, reader.feed(data), reader)
+                if len(data) < FULL_BATCH or replica.log_bytes < settings.SLIPWAY_LOG_LIMIT // 2:
+                    caught_up = time.monotonic()
+                elif time.monotonic() - caught_up > _FLOOD_SECONDS:
+                    return True
+        await self._store(source, reader.feed(b"", final=True), reader)
+        return False
+
+    async def _store(self, source: _Source, text: str, reader: Reader) -> None:
+        if text:
+            await self._in_thread(storing.append, source.replica, mask(text, source.secrets), reader.cursor)
+
+    async def _in_thread(self, work: Callable[..., T], *args: Any) -> T:
+        def run() -> T:
+            try:
+                return work(*args)
+            except Error:
+                connections.close_all()
+                raise
+
+        return await self._loop.run_in_executor(self._database, run)
+
+
+def _load(replica_id: int) -> _Source | None:
+    replicas = Replica.objects.select_related("attempt__job__team", "attempt__pool")
+    if not (replica := replicas.filter(pk=replica_id, log_open=True).first()):
+        return None
+    job = replica.attempt.job
+    return _Source(replica, namespace_of(job.team.slug), list(secrets.values_for(job).values()))

@@ -1,0 +1,115 @@
+"""Keeps a cluster's Node rows true: which pool each node is in, and what other owners leave of it."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+from django.utils import timezone
+
+from jobs import wakeups
+from jobs.clusters.nodes import NodeReport, PoolRule
+from jobs.clusters.pods import ForeignPod, ReplicaPod
+from jobs.clusters.pools import rule_of
+from jobs.clusters.watch import Changed, Listed
+from jobs.models import Attempt, Node, Pool
+from jobs.watcher.lease import Lease
+
+_FIELDS = ("hostname", "zone", "ready", "unready_since", "schedulable", "gpus", "cpu", "memory", "foreign_gpus")
+Row = dict[str, Any]
+
+
+class Inventory:
+    def __init__(self, cluster_id: int) -> None:
+        self._cluster_id = cluster_id
+        self._rules: list[PoolRule] | None = None
+        self._nodes: dict[str, NodeReport] | None = None
+        self._pods: dict[str, ForeignPod] | None = None
+        self._taken: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._stored: dict[str, Row] = {}
+        self._touched: set[str] = set()
+        self._all_touched = True
+
+    def read_pools(self) -> None:
+        pools = Pool.objects.filter(cluster=self._cluster_id).select_related("cluster")
+        # A node that several pools match belongs to the one that says the most about it.
+        rules = sorted(map(rule_of, pools), key=lambda rule: (-len(rule.selector), rule.pool_id))
+        if rules != self._rules:
+            self._rules, self._all_touched = rules, True
+
+    def see_nodes(self, news: Listed[NodeReport] | Changed[NodeReport]) -> None:
+        if isinstance(news, Listed):
+            self._nodes, self._all_touched = {node.name: node for node in news.items}, True
+        elif self._nodes is not None:
+            self._nodes[news.item.name] = news.item
+            if news.deleted:
+                del self._nodes[news.item.name]
+            self._touched.add(news.item.name)
+
+    def see_pods(self, news: Listed[ReplicaPod | ForeignPod] | Changed[ReplicaPod | ForeignPod]) -> None:
+        if isinstance(news, Listed):
+            self._pods, self._all_touched = {}, True
+            self._taken.clear()
+            for pod in news.items:
+                self.see_pods(Changed(pod, deleted=False))
+        elif self._pods is not None:
+            if old := self._pods.pop(news.item.uid, None):
+                self._taken[old.node] -= Counter(old.requests)
+                self._touched.add(old.node)
+            if isinstance(new := news.item, ForeignPod) and new.node and not news.deleted:
+                self._pods[new.uid] = new
+                self._taken[new.node] += Counter(new.requests)
+                self._touched.add(new.node)
+
+    def store(self, lease: Lease) -> None:
+        if self._rules is None or self._nodes is None or self._pods is None:
+            return
+        stored = Node.objects.filter(pool__cluster=self._cluster_id)
+        if self._all_touched:
+            self._stored = {row["name"]: dict(row) for row in stored.values("pool_id", "name", *_FIELDS)}
+            self._touched = self._stored.keys() | self._nodes.keys()
+        rows = {name: self._row(self._nodes.get(name), self._rules) for name in self._touched}
+        changed = {name: row for name, row in rows.items() if row != self._stored.get(name, {})}
+        self._touched, self._all_touched = set(), False
+        if not changed:
+            return
+        left = [
+            name for name, row in changed.items() if row.get("pool_id") != self._stored.get(name, {}).get("pool_id")
+        ]
+        with lease.writing():
+            stored.filter(name__in=left).delete()
+            # A pool may have been deleted since it was read.
+            pools = set(Pool.objects.filter(cluster=self._cluster_id).values_list("pk", flat=True))
+            nodes = [Node(**row) for row in changed.values() if row.get("pool_id") in pools]
+            Node.objects.bulk_create(
+                nodes, update_conflicts=True, update_fields=_FIELDS, unique_fields=["pool", "name"]
+            )
+            wakeups.schedule()
+        self._stored |= changed
+        self._check_attempts_on([name for name, row in changed.items() if not row.get("ready")])
+
+    def _row(self, node: NodeReport | None, rules: list[PoolRule]) -> Row:
+        """Empty for a node that is gone, or in no pool."""
+        rule = next((rule for rule in rules if node and rule.matches(node)), None)
+        if not node or not rule:
+            return {}
+        taken, gpu = self._taken.get(node.name, Counter()), rule.profile.gpu_resource
+        left = Counter(node.allocatable) - taken
+        return {
+            "pool_id": rule.pool_id,
+            "name": node.name,
+            "hostname": node.hostname,
+            "zone": node.zone,
+            "ready": node.unready_since is None,
+            "unready_since": node.unready_since,
+            "schedulable": rule.can_use(node),
+            "gpus": left[gpu],
+            "cpu": left["cpu"],
+            "memory": left["memory"],
+            "foreign_gpus": taken[gpu],
+        }
+
+    def _check_attempts_on(self, nodes: list[str]) -> None:
+        attempts = Attempt.objects.filter(pool__cluster=self._cluster_id, ended_at=None, replicas__node__in=nodes)
+        # One by one: a statement that locked several could deadlock with a pass.
+        for pk in set(attempts.values_list("pk", flat=True)):
+            Attempt.objects.filter(pk=pk).update(next_check_at=timezone.now())
+            wakeups.advance(self._cluster_id)

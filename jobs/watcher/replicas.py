@@ -1,0 +1,114 @@
+"""Turns what pods show into Replica rows, and those into the next step of their attempt."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Set
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from jobs import lifecycle, wakeups
+from jobs.attempts.verdicts import all_started, judge
+from jobs.clusters.pods import DELETED, GATED, ReplicaPod
+from jobs.clusters.watch import Changed
+from jobs.models import Attempt, Node, Replica
+from jobs.states import ENDED, ReplicaState, State
+from jobs.watcher.lease import Lease
+
+_OBSERVED = [
+    *("node", "state", "pod_name", "pod_uid", "alive"),
+    *("reason", "message", "exit_code", "started_at", "finished_at"),
+]
+
+
+def record(lease: Lease, changes: Iterable[Changed[ReplicaPod]]) -> list[int]:
+    """Returns the replicas that have started just now."""
+    by_attempt = defaultdict(list)
+    for change in changes:
+        by_attempt[change.item.job_id, change.item.attempt].append(change)
+    started = []
+    for attempt in _open_attempts(lease).filter(job__in={job_id for job_id, _ in by_attempt}):
+        with lease.writing(), lifecycle.locked(attempt) as attempt:
+            replicas = {(replica.role, replica.index): replica for replica in attempt.replicas.all()}
+            before = {key: _observed(replica) for key, replica in replicas.items()}
+            for change in by_attempt[attempt.job_id, attempt.number]:
+                if not attempt.ended_at and (replica := replicas.get((change.item.role, change.item.index))):
+                    _update(replica, change)
+            changed = {key: replica for key, replica in replicas.items() if _observed(replica) != before[key]}
+            for key, replica in changed.items():
+                if opens_log := bool(replica.started_at and not before[key]["started_at"]):
+                    replica.log_open = True
+                    started.append(replica.pk)
+                replica.save(update_fields=_OBSERVED + ["log_open"] * opens_log)
+            if changed:
+                _react(attempt, list(replicas.values()))
+    return started
+
+
+def record_absences(lease: Lease, present: Set[str]) -> None:
+    """After a list: a pod that it lacks went while nobody was watching."""
+    alive = Replica.objects.filter(attempt__in=_open_attempts(lease), alive=True)
+    lacking = {attempt_id for attempt_id, uid in alive.values_list("attempt", "pod_uid") if uid not in present}
+    for attempt in _open_attempts(lease).filter(pk__in=lacking):
+        with lease.writing(), lifecycle.locked(attempt) as attempt:
+            replicas = list(attempt.replicas.all())
+            for replica in replicas:
+                if replica.alive and replica.pod_uid not in present:
+                    _vanish(replica)
+                    replica.save(update_fields=_OBSERVED)
+            _react(attempt, replicas)
+
+
+def with_open_logs(cluster_id: int) -> list[int]:
+    replicas = Replica.objects.filter(log_open=True, attempt__pool__cluster=cluster_id)
+    return list(replicas.values_list("pk", flat=True))
+
+
+def _open_attempts(lease: Lease) -> QuerySet[Attempt]:
+    return Attempt.objects.filter(pool__cluster=lease.cluster_id, ended_at=None).only("job_id")
+
+
+def _observed(replica: Replica) -> dict[str, object]:
+    return {field: getattr(replica, field) for field in _OBSERVED}
+
+
+def _update(replica: Replica, change: Changed[ReplicaPod]) -> None:
+    pod, status = change.item, change.item.status
+    if replica.pod_uid not in ("", pod.uid):
+        return
+    replica.pod_uid, replica.pod_name, replica.alive = pod.uid, pod.name, pod.alive
+    replica.node = pod.node or replica.node
+    replica.started_at = replica.started_at or status.started_at
+    if status.exit_code is not None:
+        replica.exit_code = status.exit_code
+    if replica.state not in ENDED:
+        replica.state, replica.reason, replica.message = status.state, status.reason, status.message
+        replica.finished_at = (status.finished_at or timezone.now()) if status.state in ENDED else None
+    if change.deleted:
+        _vanish(replica)
+
+
+def _vanish(replica: Replica) -> None:
+    replica.alive = False
+    if replica.state not in ENDED:
+        replica.state, replica.reason, replica.message = ReplicaState.STOPPED, DELETED, ""
+        replica.finished_at = timezone.now()
+
+
+def _react(attempt: Attempt, replicas: list[Replica]) -> None:
+    if attempt.state == State.SCALING and all(replica.node for replica in replicas):
+        zone = Node.objects.filter(pool=attempt.pool_id, name=replicas[0].node).values_list("zone", flat=True).first()
+        lifecycle.bind(attempt, {replica.name: replica.node for replica in replicas}, zone or "")
+    if not attempt.running_at and all_started(replicas):
+        lifecycle.mark_running(attempt)
+    verdict = None if attempt.cause else judge(replicas)
+    if verdict:
+        lifecycle.stop(attempt, verdict.cause, verdict.message, verdict.culprit)
+    # Every index has had its pod, so no Job can make another: the GPUs need not wait for the clean-up.
+    if all(
+        replica.state in (ReplicaState.SUCCEEDED, ReplicaState.FAILED) and not replica.alive for replica in replicas
+    ):
+        lifecycle.release(attempt)
+    if attempt.cause or any(replica.reason == GATED for replica in replicas):
+        Attempt.objects.filter(pk=attempt.pk).update(next_check_at=timezone.now())
+        wakeups.advance(attempt.pool.cluster_id)
+    wakeups.announce([attempt.job])

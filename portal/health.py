@@ -1,0 +1,42 @@
+"""What a load balancer or a supervisor asks."""
+
+from datetime import timedelta
+
+from django.db import Error
+from django.http import HttpRequest, JsonResponse
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+
+from jobs.models import Installation
+
+_SILENCE = timedelta(seconds=20)
+
+
+@require_safe
+def healthz(request: HttpRequest) -> JsonResponse:
+    """This web process can serve pages and take jobs, which needs PostgreSQL alone."""
+    try:
+        Installation.get()
+    except Error:
+        return _answer({"database": False})
+    return _answer({"database": True})
+
+
+@require_safe
+def readyz(request: HttpRequest) -> JsonResponse:
+    """Jobs would run, too. A recent tick has gone from beat through Redis to a worker."""
+    try:
+        installation = Installation.get()
+    except Error:
+        return _answer({"database": False})
+    signs = {
+        "worker": installation.ticked_at,
+        "scheduler": installation.scheduled_at,
+        "watcher": installation.watched_at,
+    }
+    alive = {name: at is not None and timezone.now() - at < _SILENCE for name, at in signs.items()}
+    return _answer({"database": True, **alive})
+
+
+def _answer(parts: dict[str, bool]) -> JsonResponse:
+    return JsonResponse(parts, status=200 if all(parts.values()) else 503)
