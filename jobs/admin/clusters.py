@@ -1,1 +1,148 @@
 """Clusters, their pools, and the teams that may use them."""
+
+from auditlog.models import LogEntry
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
+from django.utils import timezone
+
+from jobs import upkeep
+from jobs.admin.cluster_forms import AccessForm, ClusterForm, PoolForm
+from jobs.admin.fields import DURATIONS
+from jobs.attempts.remains import remove_remains
+from jobs.clusters.check import check
+from jobs.clusters.client import ClusterError
+from jobs.models import Attempt, Cluster, Pool, TeamAccess
+
+
+class AccessInline(admin.TabularInline):
+    model = TeamAccess
+    form = AccessForm
+    extra = 0
+
+
+class PoolInline(admin.TabularInline):
+    model = Pool
+    fk_name = "cluster"
+    fields = readonly_fields = ["gpu_type", "node_gpus", "max_nodes", "scaler", "price"]
+    show_change_link = True
+    can_delete = False
+    max_num = 0
+
+
+@admin.register(Cluster)
+class ClusterAdmin(admin.ModelAdmin):
+    form = ClusterForm
+    formfield_overrides = DURATIONS
+    list_display = ["name", "provider", "region", "version", "status"]
+    fieldsets = [
+        (None, {"fields": ["name", "provider", "region", "status", "draining", "open_to_all_teams"]}),
+        ("Credential", {"fields": ["kubeconfig", "kubeconfig_file"]}),
+        ("Deadlines", {"fields": ["start_deadline", "node_loss_limit"], "classes": ["collapse"]}),
+    ]
+    inlines = [PoolInline, AccessInline]
+    actions = ["check_clusters", "add_pools", "drain", "write_off", "reopen", "remove_strangers"]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Cluster | None = None) -> list[str]:
+        """Specs and the ledger refer to a cluster by its name."""
+        return ["name", "status"] if obj else ["status"]
+
+    def status(self, cluster: Cluster) -> str:
+        if not cluster.pk:
+            return "Save it, then run the action “Check” from the list."
+        words = ["Reachable." if cluster.is_reachable() else "Not reachable.", cluster.error]
+        words += ["Written off."] if cluster.written_off_at else ["Draining."] * cluster.draining
+        if cluster.strangers:
+            words.append(f"It runs attempts that the database lacks: {', '.join(cluster.strangers)}.")
+        return " ".join(filter(None, words))
+
+    @admin.action(description="Check selected clusters", permissions=["change"])
+    def check_clusters(self, request: HttpRequest, clusters: QuerySet[Cluster]) -> HttpResponse:
+        reports = [(cluster, check(cluster)) for cluster in clusters]
+        return self._page(request, "check", "Cluster check", reports=reports)
+
+    @admin.action(description="Add the pools that their nodes suggest", permissions=["change"])
+    def add_pools(self, request: HttpRequest, clusters: QuerySet[Cluster]) -> None:
+        added = [str(pool) for cluster in clusters for pool in upkeep.add_pools(cluster, check(cluster).proposals)]
+        done = f"Added {', '.join(added)}. Give each its price and scaler, and give teams a quota of its GPU type."
+        self.message_user(request, done if added else "No node suggests a new pool. “Check” says more.")
+
+    @admin.action(description="Drain selected clusters", permissions=["change"])
+    def drain(self, request: HttpRequest, clusters: QuerySet[Cluster]) -> None:
+        for cluster in clusters:
+            cluster.draining = True
+            cluster.save(update_fields=["draining"])
+        self.message_user(request, "Running jobs go on; no new attempt is placed there.")
+
+    @admin.action(description="Write off selected clusters", permissions=["change"])
+    def write_off(self, request: HttpRequest, clusters: QuerySet[Cluster]) -> HttpResponse | None:
+        attempts = Attempt.objects.filter(pool__cluster__in=clusters, ended_at=None).count()
+        if "confirmed" not in request.POST:
+            warning = (
+                f"Open attempts there: {attempts}. Each ends unseen, its GPUs return to its team's quota, and its job "
+                "is queued again. If the cluster is in fact alive, such a job runs twice until Slipway reaches the "
+                "cluster again and removes what it finds."
+            )
+            return self._page(request, "confirm", "Write off?", clusters=clusters, warning=warning)
+        for cluster in clusters:
+            upkeep.write_off(cluster)
+            _record(cluster, "written off", "False", "True")
+        self.message_user(request, f"Written off. Attempts ended: {attempts}.")
+        return None
+
+    @admin.action(description="Put selected clusters back in use", permissions=["change"])
+    def reopen(self, request: HttpRequest, clusters: QuerySet[Cluster]) -> None:
+        for cluster in clusters:
+            if cluster.written_off_at:
+                _record(cluster, "written off", "True", "False")
+            upkeep.reopen(cluster)
+        self.message_user(request, "They take new attempts again.")
+
+    @admin.action(description="Remove attempts that the database lacks", permissions=["change"])
+    def remove_strangers(self, request: HttpRequest, clusters: QuerySet[Cluster]) -> HttpResponse | None:
+        if "confirmed" not in request.POST:
+            found = ", ".join(stranger for cluster in clusters for stranger in cluster.strangers) or "none"
+            warning = f"Their pods are stopped, and their logs lost. At the last look they were (job/attempt): {found}."
+            return self._page(request, "confirm", "Remove unknown attempts?", clusters=clusters, warning=warning)
+        for cluster in clusters:
+            try:
+                remove_remains(cluster, strangers_too=True)
+            except ClusterError as error:
+                self.message_user(request, f"{cluster}: {error}", messages.ERROR)
+            else:
+                _record(cluster, "unknown attempts", ", ".join(cluster.strangers), "removed")
+                self.message_user(request, f"{cluster}: they are being removed.")
+        return None
+
+    def _page(self, request: HttpRequest, name: str, title: str, **context: object) -> HttpResponse:
+        context |= self.admin_site.each_context(request) | {"title": title, "opts": self.opts}
+        return TemplateResponse(request, f"admin/jobs/cluster/{name}.html", context)
+
+
+@admin.register(Pool)
+class PoolAdmin(admin.ModelAdmin):
+    form = PoolForm
+    formfield_overrides = DURATIONS
+    list_display = ["__str__", "gpu_type", "node_gpus", "max_nodes", "scaler", "price", "spot", "status"]
+    list_filter = ["cluster", "gpu_type"]
+    list_select_related = ["cluster", "gpu_type"]
+    fieldsets = [
+        (None, {"fields": ["cluster", "name", "status", "price", "spot"]}),
+        ("Nodes", {"fields": ["node_selector", "gpu_type", "node_gpus", "node_cpu", "node_memory", "profile"]}),
+        ("Scaling", {"fields": ["scaler", "max_nodes", "scale_deadline", "back_off"]}),
+        ("Cluster API", {"fields": ["machine_deployment", "management_cluster", "idle_time", "warm_nodes"]}),
+    ]
+    actions = None
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Pool | None = None) -> list[str]:
+        return ["cluster", "status"] if obj else ["status"]
+
+    def status(self, pool: Pool) -> str:
+        if pool.backed_off_until and pool.backed_off_until > timezone.now():
+            return f"Not grown until {timezone.localtime(pool.backed_off_until):%H:%M}. {pool.scaler_error}"
+        return pool.scaler_error or "In order."
+
+
+def _record(cluster: Cluster, what: str, before: str, after: str) -> None:
+    LogEntry.objects.log_create(cluster, action=LogEntry.Action.UPDATE, changes={what: [before, after]})

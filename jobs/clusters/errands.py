@@ -14,7 +14,6 @@ from jobs import workloads
 from jobs.clusters.client import Api, ClusterError, Object, Unreachable, collection, tolerating
 from jobs.clusters.namespaces import Namespace
 from jobs.clusters.pods import is_alive
-from jobs.clusters.profiles import PROVIDERS
 
 LABEL = "slipway/errand"
 _PATIENCE = 60
@@ -45,7 +44,7 @@ def pod(namespace: Namespace, name: str, command: Sequence[str], *, lifetime: in
             "terminationGracePeriodSeconds": 1,
             "serviceAccountName": workloads.SERVICE_ACCOUNT,
             # A small cluster may have no other nodes than its GPU nodes.
-            "tolerations": [{"key": key, "operator": "Exists"} for key in PROVIDERS["aks"].taints],
+            "tolerations": [{"key": key, "operator": "Exists"} for key in namespace.taints],
             **spec,
         },
     }

@@ -25,13 +25,16 @@ class Namespace:
     installation: str
     identity: dict[str, str]
     privileged: bool
+    taints: list[str]  # those that some pool of the cluster tolerates
 
     @classmethod
     def of(cls, cluster: Cluster, team: str) -> "Namespace":
         identity = TeamAccess.objects.filter(cluster=cluster, team__slug=team).values_list("identity", flat=True)
-        profiles = (profile_of(cluster.provider, pool.profile) for pool in cluster.pools.all())
+        overrides = [{}, *cluster.pools.values_list("profile", flat=True)]
+        profiles = [profile_of(cluster.provider, override) for override in overrides]
+        taints = sorted({key for profile in profiles for key in profile.tolerated(spot=True)})
         privileged = any(profile.capabilities for profile in profiles)
-        return cls(cluster.pk, team, Installation.get().label, identity.first() or {}, privileged)
+        return cls(cluster.pk, team, Installation.get().label, identity.first() or {}, privileged, taints)
 
     @property
     def name(self) -> str:

@@ -1,0 +1,143 @@
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pydantic
+from django import forms
+from django.conf import settings
+
+from jobs.clusters.kubeconfigs import BadKubeconfig, read_pasted
+from jobs.clusters.profiles import Profile
+from jobs.models import Cluster, Pool, TeamAccess
+from jobs.spec import SpecError, read_document, to_yaml
+from jobs.spec.problems import suggest
+from jobs.spec.units import format_cpu, format_memory, parse_cpu, parse_memory
+from jobs.states import Scaler
+
+
+class AmountField(forms.CharField):
+    def __init__(self, parse: Callable[[object], int], show: Callable[[int], str], **options: Any) -> None:
+        super().__init__(**options)
+        self._parse, self._show = parse, show
+
+    def prepare_value(self, value: Any) -> Any:
+        return self._show(value) if isinstance(value, int) else value
+
+    def to_python(self, value: Any) -> Any:
+        try:
+            return self._parse(value) if value else None
+        except ValueError as error:
+            raise forms.ValidationError(str(error)) from None
+
+
+class MappingField(forms.CharField):
+    """Lines of `key: value`, or JSON."""
+
+    def __init__(self, *, flat: bool = True, **options: Any) -> None:
+        super().__init__(required=False, widget=forms.Textarea({"rows": 3}), **options)
+        self._flat = flat
+
+    def prepare_value(self, value: Any) -> Any:
+        return (to_yaml(value) if value else "") if isinstance(value, dict) else value
+
+    def to_python(self, value: Any) -> Any:
+        try:
+            mapping = read_document(value) if value and value.strip() else {}
+        except SpecError as error:
+            raise forms.ValidationError(str(error)) from None
+        if not isinstance(mapping, dict) or (self._flat and not all(isinstance(v, str) for v in mapping.values())):
+            raise forms.ValidationError("Write one `key: value` on each line.")
+        return mapping
+
+
+class ClusterForm(forms.ModelForm):
+    kubeconfig = forms.CharField(
+        required=False,
+        widget=forms.Textarea({"rows": 6, "autocomplete": "off", "spellcheck": "false"}),
+        help_text="What deploy/kubeconfig.sh prints. It is stored encrypted and never shown; leave empty to keep it.",
+    )
+    instance: Cluster
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.initial["kubeconfig"] = ""
+
+    def clean_kubeconfig(self) -> str:
+        try:
+            if text := self.cleaned_data["kubeconfig"]:
+                read_pasted(text)
+        except BadKubeconfig as error:
+            raise forms.ValidationError(str(error)) from None
+        return str(text)
+
+    def clean_kubeconfig_file(self) -> str:
+        name, folder = self.cleaned_data["kubeconfig_file"], Path(settings.SLIPWAY_KUBECONFIG_DIR).resolve()
+        if not name or name == self.instance.kubeconfig_file:
+            return str(name)
+        # Such a file may run programs, so it must be one that the operator put there.
+        mounted = {path.name: path for path in sorted(folder.glob("[!.]*")) if path.is_file()}
+        if not (path := mounted.get(name.removeprefix(f"{folder}/"))):
+            raise forms.ValidationError(f"{folder} has no such file. {suggest(name, mounted) if mounted else ''}")
+        return str(path)
+
+    def clean(self) -> None:
+        data = self.cleaned_data
+        if self.has_error("kubeconfig") or self.has_error("kubeconfig_file"):
+            return
+        if data["kubeconfig"] and data["kubeconfig_file"]:
+            self.add_error("kubeconfig_file", "Give a pasted kubeconfig or a mounted one, not both.")
+        elif not data["kubeconfig_file"]:
+            data["kubeconfig"] = data["kubeconfig"] or self.instance.kubeconfig
+            if not data["kubeconfig"]:
+                self.add_error("kubeconfig", "Paste a kubeconfig, or name a mounted one.")
+
+
+class AccessForm(forms.ModelForm):
+    identity = MappingField(help_text=TeamAccess._meta.get_field("identity").help_text)
+
+
+class PoolForm(forms.ModelForm):
+    node_selector = MappingField(help_text="The labels that tell this pool's nodes, one `key: value` a line.")
+    node_cpu = AmountField(parse_cpu, format_cpu, label="CPU per node", help_text="Cores left for jobs, as in 94.")
+    node_memory = AmountField(
+        parse_memory,
+        lambda size: format_memory(size, exact=True),
+        label="Memory per node",
+        help_text="What is left for jobs, as in 1100Gi.",
+    )
+    profile = MappingField(flat=False, help_text=f"Overrides of the provider's {', '.join(Profile.model_fields)}.")
+    instance: Pool
+
+    def clean_profile(self) -> dict[str, Any]:
+        overrides = self.cleaned_data["profile"]
+        if unknown := next((key for key in overrides if key not in Profile.model_fields), None):
+            raise forms.ValidationError(f"A profile has no {unknown}. {suggest(unknown, Profile.model_fields)}")
+        try:
+            return Profile.model_validate(overrides).model_dump(exclude_unset=True)
+        except pydantic.ValidationError as error:
+            raise forms.ValidationError([f"{e['loc'][0]}: {e['msg']}." for e in error.errors()]) from None
+
+    def clean(self) -> None:
+        super().clean()
+        data = self.cleaned_data
+        if "node_gpus" in data and bool(data.get("gpu_type")) != bool(data["node_gpus"]):
+            self.add_error("node_gpus", "Give both a GPU type and GPUs per node or, for a pool without GPUs, neither.")
+        if data.get("warm_nodes", 0) > data.get("max_nodes", 0):
+            self.add_error("warm_nodes", "No more nodes can be warm than the pool may have.")
+        if data.get("scaler") == Scaler.CLUSTER_API and "machine_deployment" in data:
+            self._check_machine_deployment(data["machine_deployment"])
+        if self.instance.pk and "gpu_type" in self.changed_data and self.instance.attempts.filter(ended_at=None):
+            self.add_error("gpu_type", "Jobs here are charged to the present type. Drain the cluster first.")
+
+    def _check_machine_deployment(self, reference: str) -> None:
+        home = (
+            self.cleaned_data.get("management_cluster")
+            or self.cleaned_data.get("cluster")
+            or getattr(self.instance, "cluster", None)
+        )
+        others = Pool.objects.filter(scaler=Scaler.CLUSTER_API, machine_deployment=reference)
+        if not re.fullmatch(r"[a-z0-9-]+/[a-z0-9][a-z0-9.-]*", reference):
+            self.add_error("machine_deployment", "Give its namespace and name, as in machines/a100.")
+        elif any((pool.management_cluster or pool.cluster) == home for pool in others.exclude(pk=self.instance.pk)):
+            self.add_error("machine_deployment", "Another pool sizes this MachineDeployment already.")
