@@ -128,6 +128,7 @@ else:
     DATABASES["default"]["CONN_MAX_AGE"] = None
 
 vars().update(env.email("EMAIL_URL", "consolemail://"))
+EMAIL_TIMEOUT = 10
 DEFAULT_FROM_EMAIL = env.str("SLIPWAY_FROM_EMAIL", f"slipway@{_url.hostname}")
 
 LOGGING = {

@@ -25,7 +25,7 @@ class AttemptInline(admin.TabularInline):
 
 @admin.register(Job)
 class JobAdmin(LargeTableAdmin):
-    list_display = ["id", "name", "team", "owner", "gpu_count", "state", "reason", "created_at"]
+    list_display = ["id", "name", "team", "owner", "gpu_count", "state", "created_at", "reason"]
     list_filter = ["state", "team"]
     list_select_related = ["team", "owner"]
     ordering = ["-created_at"]

@@ -31,13 +31,16 @@ class QuotaInline(admin.StackedInline):
 class MembershipInline(admin.TabularInline):
     model = Membership
     verbose_name = "member"
-    fields = ["user", "is_lead", "from_sign_in"]
-    readonly_fields = ["from_sign_in"]
+    fields = ["user", "is_lead", "added"]
+    readonly_fields = ["added"]
     autocomplete_fields = ["user"]
     extra = 0
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Membership]:
         return super().get_queryset(request).select_related("user", "team").order_by("-is_lead", "user__username")
+
+    def added(self, membership: Membership) -> str:
+        return "by sign-in group" if membership.from_sign_in else "by hand"
 
 
 @admin.register(Quota)
