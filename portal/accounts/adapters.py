@@ -21,6 +21,7 @@ class AccountAdapter(DefaultAccountAdapter):
     error_messages = {
         **DefaultAccountAdapter.error_messages,
         "username_password_mismatch": "The username or the password is wrong.",
+        "enter_current_password": "This is not your current password.",
         "too_many_login_attempts": "Too many failed sign-ins. Try again in five minutes.",
     }
 
