@@ -9,8 +9,8 @@ import numpy as np
 import tensorflow as tf
 import tf_keras as keras  # Keras 3's model.fit does not run under TensorFlow's multi-worker strategies
 
-BATCH = 64  # over all workers
-STEPS_PER_EPOCH = 22
+BATCH = 240  # over all workers
+STEPS_PER_EPOCH = 6
 
 # 1,797 handwritten digits of 8 x 8 pixels, by E. Alpaydin and C. Kaynak (UCI), as scikit-learn ships them.
 _file = distribution("scikit-learn").locate_file("sklearn/datasets/data/digits.csv.gz")
@@ -29,7 +29,7 @@ def build() -> keras.Model:
     model = keras.Sequential(
         [keras.Input((64,)), keras.layers.Dense(128, "relu"), keras.layers.Dense(10, "softmax")],
     )
-    optimizer = keras.optimizers.legacy.Adam(float(os.environ.get("LEARNING_RATE", "0.01")))
+    optimizer = keras.optimizers.legacy.Adam(float(os.environ.get("LEARNING_RATE", "0.02")))
     model.compile(optimizer, "sparse_categorical_crossentropy", metrics=["accuracy"])
     return model
 
@@ -42,9 +42,9 @@ def report(model: keras.Model) -> None:
     )
 
 
-def save(model: keras.Model, epoch: int, path: Path) -> None:
+def save(weights: list[np.ndarray], epoch: int, path: Path) -> None:
     draft = path.with_suffix(".draft.npz")
-    np.savez(draft, *model.get_weights(), epoch=epoch)
+    np.savez(draft, *weights, epoch=epoch)
     draft.replace(path)  # a stop in the middle leaves the last checkpoint whole
 
 
@@ -55,3 +55,8 @@ def restore(model: keras.Model, path: Path) -> int:
     with np.load(path) as saved:
         model.set_weights([saved[f"arr_{index}"] for index in range(len(model.weights))])
         return int(saved["epoch"])
+
+
+def wait_for_peers(strategy: tf.distribute.Strategy) -> None:
+    """TensorFlow takes a worker that has left for one that crashed, so all leave together."""
+    strategy.reduce("SUM", strategy.run(lambda: tf.constant(1.0)), axis=None).numpy()

@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 from portal.sandbox import cache, debian, programs
-from portal.sandbox.processes import run
+from portal.sandbox.processes import Command, run
 from portal.sandbox.root.plan import PAUSE_IMAGE
 
 log = logging.getLogger(__name__)
@@ -64,7 +64,7 @@ def _add_busybox(root: Path, busybox: Path) -> None:
 def _add_python(root: Path) -> None:
     prefix = root / "usr/local"
     programs.install(prefix, "Python", _CONDA)
-    pip = [prefix / "bin/python", "-I", "-m", "pip", "install", "--quiet", "--no-cache-dir"]
+    pip: Command = [prefix / "bin/python", "-I", "-m", "pip", "install", "--quiet", "--no-cache-dir"]
     run(*pip, *_WHEELS, doing="Installing TensorFlow")
     run(*pip, "--no-deps", *_BARE_WHEELS, doing="Installing tf-keras")
     for name in _UNUSED:

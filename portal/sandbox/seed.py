@@ -1,4 +1,4 @@
-"""A sandbox's first teams, users and clusters. Later starts refresh the credentials, and leave all else to the admin."""
+"""A sandbox's first teams, users and clusters. Later starts refresh the credentials, and leave the rest alone."""
 
 import json
 import secrets

@@ -15,7 +15,7 @@ from redis import Redis, RedisError
 
 from portal.sandbox import programs
 from portal.sandbox.files import kept_secret, write_private
-from portal.sandbox.processes import Daemon, run, running
+from portal.sandbox.processes import Command, Daemon, run, running
 
 
 @contextmanager
@@ -24,7 +24,7 @@ def postgres(folder: Path, records: Path | None = None) -> Iterator[str]:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder, binaries = folder.resolve(), programs.services() / "bin"
     # PostgreSQL refuses root. In a user namespace root goes by another number, and still reaches its own files.
-    as_user = [binaries / "unshare", "--map-user=1000", "--map-group=1000"] if os.geteuid() == 0 else []
+    as_user: Command = [binaries / "unshare", "--map-user=1000", "--map-group=1000"] if os.geteuid() == 0 else []
     password, data, port = kept_secret(folder / "password"), folder / "data", free_port()
     if not data.exists():
         draft = folder / "draft"

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from portal.sandbox import clusters, example, portal_processes, privileges, services
+from portal.sandbox.api import Object
 from portal.sandbox.cluster import Cluster
 from portal.sandbox.errors import SandboxError
 from portal.sandbox.files import locked, write_private
@@ -72,7 +73,7 @@ def _start(stack: ExitStack, home: Home, port: int, kubeconfig: str | None) -> S
     write_private(home.environment, json.dumps(env, indent=2))
     portal_processes.manage("migrate", env)
 
-    facts = {"kubeconfig_file": kubeconfig} if kubeconfig else stack.enter_context(clusters.furnished(*own))
+    facts: Object = {"kubeconfig_file": kubeconfig} if kubeconfig else stack.enter_context(clusters.furnished(*own))
     write_private(home.facts, json.dumps(facts))
     if findings := portal_processes.manage("seed_sandbox", env).strip():
         log.info("%s", findings)

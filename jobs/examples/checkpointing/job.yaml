@@ -5,6 +5,6 @@ roles:
 outputs: true
 env:
   EPOCHS: "20"
-  LEARNING_RATE: "0.01"
+  LEARNING_RATE: "0.02"
   SECONDS_PER_EPOCH: "1"
   TF_USE_LEGACY_KERAS: "1"

@@ -25,21 +25,26 @@ class Checkpoints(keras.callbacks.Callback):
     def __init__(self) -> None:
         super().__init__()
         self.epoch = 0
+        self.weights: list = []
         self.saving = threading.Lock()
+
+    def on_train_batch_end(self, batch: int, logs: dict | None = None) -> None:
+        self.weights = self.model.get_weights()  # a copy, since the model cannot be read once a peer has stopped
 
     def on_epoch_end(self, epoch: int, logs: dict | None = None) -> None:
         with self.saving:
             self.epoch = epoch + 1
             if IS_FIRST:
-                classifier.save(self.model, self.epoch, CHECKPOINT)
+                classifier.save(self.weights, self.epoch, CHECKPOINT)
         time.sleep(float(os.environ["SECONDS_PER_EPOCH"]))  # leaves time to try a preemption or a resize
 
     def save_when_stopped(self) -> None:
         signal.sigwait({signal.SIGTERM})
         with self.saving:
-            if IS_FIRST and self.model:
-                classifier.save(self.model, self.epoch, CHECKPOINT)
+            if IS_FIRST and self.weights:
+                classifier.save(self.weights, self.epoch, CHECKPOINT)
                 print(f"stopped; saved epoch {self.epoch}", flush=True)
+            time.sleep(1)  # a peer that has not had its own signal yet would fail when this worker leaves
             os._exit(128 + signal.SIGTERM)
 
 
@@ -66,3 +71,4 @@ classifier.report(model)
 if IS_FIRST:
     model.save(OUTPUTS / "model.h5", include_optimizer=False)
     print(f"saved {OUTPUTS / 'model.h5'}")
+classifier.wait_for_peers(strategy)

@@ -3,6 +3,6 @@ command: python -u train.py
 roles:
   worker: {replicas: 2, gpus: 1}
 env:
-  EPOCHS: "12"
-  LEARNING_RATE: "0.01"
+  EPOCHS: "15"
+  LEARNING_RATE: "0.02"
   TF_USE_LEGACY_KERAS: "1"

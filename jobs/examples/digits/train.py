@@ -13,3 +13,4 @@ with strategy.scope():
 epochs = int(os.environ["EPOCHS"])
 model.fit(classifier.training_data(), epochs=epochs, steps_per_epoch=classifier.STEPS_PER_EPOCH, verbose=2)
 classifier.report(model)
+classifier.wait_for_peers(strategy)

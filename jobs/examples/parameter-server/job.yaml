@@ -8,6 +8,6 @@ roles:
 outputs: true  # the evaluator reads the chief's checkpoints there
 env:
   EPOCHS: "8"
-  LEARNING_RATE: "0.01"
+  LEARNING_RATE: "0.02"
   TF_USE_LEGACY_KERAS: "1"
   GRPC_FAIL_FAST: use_caller

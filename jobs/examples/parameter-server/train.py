@@ -22,10 +22,15 @@ def serve() -> None:
 def lead() -> None:
     with tf.distribute.ParameterServerStrategy(cluster).scope():
         model = classifier.build()
-    save = keras.callbacks.LambdaCallback(on_epoch_end=lambda epoch, _: classifier.save(model, epoch + 1, CHECKPOINT))
+    save = keras.callbacks.LambdaCallback(
+        on_epoch_end=lambda epoch, _: classifier.save(model.get_weights(), epoch + 1, CHECKPOINT)
+    )
     data = classifier.training_data()
     model.fit(data, epochs=EPOCHS, steps_per_epoch=classifier.STEPS_PER_EPOCH, callbacks=[save], verbose=2)
-    classifier.report(model)
+    print("training is done")
+    local = classifier.build()  # the trained one has its variables on the parameter server
+    classifier.restore(local, CHECKPOINT)
+    classifier.report(local)
 
 
 def evaluate() -> None:

@@ -25,7 +25,7 @@ from portal.sandbox.root.rack import Rack
 
 _STORAGE = {
     # Without its progress ticks, etcd 3.4 fails watches on quiet resources.
-    "etcd": "--data-dir=memory/etcd --unsafe-no-fsync --experimental-watch-progress-notify-interval=250ms",
+    "etcd": "--data-dir=memory/etcd --unsafe-no-fsync --experimental-watch-progress-notify-interval=1s",
     "kube-apiserver": f"""--etcd-servers=http://127.0.0.1:2379 --advertise-address={HUB} --secure-port={API_PORT}
         --tls-cert-file=server.pem --tls-private-key-file=server.pem --client-ca-file=ca.pem --cert-dir=memory
         --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/16 --profiling=false

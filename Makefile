@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PINS := $(wildcard constraints.txt)
+INSTALL := $(BIN)/python -m pip install --quiet $(addprefix -c ,$(PINS))
+
+.PHONY: run test lint browser
+
+run: .venv/.run
+	@exec $(BIN)/slipway sandbox $(ARGS)
+
+test: .venv/.dev browser
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	DJANGO_SETTINGS_MODULE=tests.settings $(BIN)/python manage.py makemigrations --check --dry-run
+
+# The system's Chromium; else the system's package, as root; else Playwright's own build.
+browser: .venv/.dev
+	@command -v chromium >/dev/null || command -v chromium-browser >/dev/null \
+		|| { [ "$$(id -u)" = 0 ] && grep -qs '^ID=debian' /etc/os-release \
+			&& apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qqy chromium; } \
+		|| $(BIN)/playwright install chromium
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Slipway needs Python 3.11 or newer. Name one, as in: make run PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.run: pyproject.toml $(PINS) | $(BIN)/pip
+	@echo "Installing Slipway into .venv"
+	@$(INSTALL) --editable .
+	@touch $@
+
+.venv/.dev: pyproject.toml $(PINS) | $(BIN)/pip
+	@echo "Installing Slipway and its development tools into .venv"
+	@$(INSTALL) --editable '.[dev]'
+	@touch $@ .venv/.run

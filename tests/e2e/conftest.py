@@ -1,0 +1,13 @@
+import os
+
+import pytest
+
+from tests.e2e.sandbox import Sandbox
+
+
+@pytest.fixture(scope="session")
+def sandbox(tmp_path_factory):
+    """A sandbox of this run's own or, to save its start, the running one whose home is SLIPWAY_TEST_HOME."""
+    home = os.environ.get("SLIPWAY_TEST_HOME")
+    with Sandbox(home) if home else Sandbox.started(tmp_path_factory.mktemp("sandbox")) as running:
+        yield running

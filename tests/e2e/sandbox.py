@@ -1,0 +1,136 @@
+"""A running sandbox, as the end-to-end tests, the fault tests and the benchmarks use it."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+import pytest
+
+from portal.sandbox import privileges
+from portal.sandbox.files import write_private
+from portal.sandbox.processes import tethered
+from portal.sandbox.root.forwarder import CUT, HANG
+from tests.e2e.waiting import wait_for
+
+SLIPWAY = [sys.executable, "-c", "from portal.cli.main import app; app(prog_name='slipway')"]
+
+
+def require_nodes():
+    """Skip where nodes cannot run. In CI that would hide most of the suite, so there it fails."""
+    try:
+        privileges.check()
+    except privileges.CannotRunNodes as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error).splitlines()[0])
+
+
+def environment(home, **variables):
+    """A user's environment: without the settings that pytest's own Django runs on."""
+    ours = ("SLIPWAY_SECRET_KEY", "DJANGO_SETTINGS_MODULE")
+    return {**{k: v for k, v in os.environ.items() if k not in ours}, "SLIPWAY_HOME": str(home), **variables}
+
+
+class Sandbox:
+    wait_for = staticmethod(wait_for)
+
+    def __init__(self, home, process=None):
+        self.home, self.process = Path(home), process
+        summary = json.loads((self.home / "sandbox.json").read_text())
+        self.url, self.image, self.users = summary["url"], summary["image"], summary["users"]
+        self.kubeconfigs, self._kubectl = summary["kubeconfigs"], summary["kubectl"]
+        self.env = json.loads((self.home / "env.json").read_text())
+        self.busybox_image = self.env.get("SLIPWAY_HELPER_IMAGE")
+        self._clients = {}
+
+    @classmethod
+    @contextmanager
+    def started(cls, home, *options, example=False, **variables):
+        """Run `slipway sandbox` on a free port. It ends with this block, or with pytest if that is killed."""
+        require_nodes()
+        home.mkdir(parents=True, exist_ok=True)
+        if not example:
+            (home / "example-submitted").touch()
+        (summary := home / "sandbox.json").unlink(missing_ok=True)
+        output = home / "output.log"
+        command, env = [*SLIPWAY, "sandbox", "--port=0", *options], environment(home, **variables)
+        with output.open("w") as log, tethered(command, stdout=log, stderr=log, env=env) as process:
+            try:
+                wait_for(lambda: summary.exists() or process.poll() is not None, timeout=1800)
+                assert process.poll() is None, f"The sandbox did not start:\n{output.read_text()}"
+                with cls(home, process) as sandbox:
+                    yield sandbox
+            finally:
+                process.terminate()
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(60)
+                process.kill()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for client in self._clients.values():
+            client.close()
+
+    def api(self, user="vision-user"):
+        if user not in self._clients or self._clients[user].is_closed:
+            headers = {"Authorization": f"Bearer {self.users[user]['token']}"}
+            self._clients[user] = httpx.Client(
+                base_url=f"{self.url}/api/v1/", headers=headers, timeout=60, trust_env=False
+            )
+        return self._clients[user]
+
+    def kubectl(self, cluster, *args, input=None):
+        """Run with admin rights, and return the output. `input` may be text or a manifest."""
+        options = [f"--kubeconfig={self.kubeconfigs[cluster]}", f"--cache-dir={self.home}/kubectl"]
+        return _run([self._kubectl, *options, *args], input=json.dumps(input) if isinstance(input, dict) else input)
+
+    def get(self, cluster, *args):
+        return json.loads(self.kubectl(cluster, "get", *args, "--output=json"))
+
+    def manage(self, *args):
+        return _run([*SLIPWAY, "manage", *args], env=environment(self.home))
+
+    def shell(self, python_code):
+        """Run code inside the portal, with its models imported, and return what it printed."""
+        return self.manage("shell", "--verbosity=0", "--command", python_code)
+
+    def cut(self, cluster):
+        """Close the portal's connections to the cluster, old and new. `kubectl` still works."""
+        write_private(self._fault(cluster), CUT)
+
+    def hang(self, cluster):
+        """Leave the portal's connections open and silent. What it sends arrives after `mend`."""
+        write_private(self._fault(cluster), HANG)
+
+    def mend(self, cluster):
+        self._fault(cluster).unlink(missing_ok=True)
+
+    def pid(self, process):
+        """Of web, worker, beat, watcher, postgres or redis; a second copy is web-2, and so on."""
+
+        def read():
+            with suppress(FileNotFoundError):
+                return int((self.home / "pids" / process).read_text())
+
+        return wait_for(read)
+
+    def kill(self, process):
+        """SIGKILL it, and return once the supervisor has started another, which may not be ready yet."""
+        pid = self.pid(process)
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+        wait_for(lambda: self.pid(process) != pid)
+
+    def _fault(self, cluster):
+        return self.home / "clusters" / cluster / "fault"
+
+
+def _run(command, **options):
+    result = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    assert result.returncode == 0, f"{command} failed:\n{result.stdout}{result.stderr}"
+    return result.stdout
