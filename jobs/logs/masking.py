@@ -2,7 +2,6 @@
 
 import base64
 import json
-import re
 from collections.abc import Iterable, Iterator
 
 MASK = "***"
@@ -27,7 +26,7 @@ def _forms(secrets: Iterable[str]) -> Iterator[str]:
         yield from (whole, json.dumps(whole)[1:-1], repr(whole)[1:-1])
         yield base64.b64encode(secret.encode(errors="replace")).decode()
         # A log is stored in chunks of lines, and a key inside a JSON file is printed with real line breaks.
-        yield from (line.strip() for line in re.split(r"[\r\n]|\\n", whole))
+        yield from (line.strip() for line in whole.splitlines() + whole.replace("\\n", "\n").splitlines())
 
 
 def _spans(text: str, form: str) -> Iterator[tuple[int, int]]:

@@ -1,9 +1,9 @@
 """A job's files, in a spec and as one archive."""
 
 import base64
-import codecs
 import gzip
 import io
+import re
 import tarfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -33,10 +33,14 @@ def file_data(file: File) -> str | dict[str, Any]:
 
 def runnable(path: str, file: File) -> File:
     """A script as Windows saves it, made one that Linux runs. Any other file keeps every byte."""
-    content = file.content.removeprefix(codecs.BOM_UTF8)
-    if (content.startswith(b"#!") or path.endswith((".sh", ".bash"))) and _as_text(content) is not None:
-        return File(content.replace(b"\r\n", b"\n"), file.executable)
+    text = _as_text(file.content)
+    if text and (text.lstrip("\ufeff").startswith("#!") or path.endswith((".sh", ".bash"))):
+        return File(as_unix_text(text).encode(), file.executable)
     return file
+
+
+def as_unix_text(text: str) -> str:
+    return re.sub(r"(?<!\r)\r++\n", "\n", text.lstrip("\ufeff"))
 
 
 def file_problems(files: Mapping[str, File]) -> Iterator[Problem]:

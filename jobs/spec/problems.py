@@ -1,13 +1,11 @@
 """How a refusal is told: every problem at once, each with the path of its field."""
 
 import difflib
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 
 MAX_PROBLEMS = 100
-UNSTORABLE = re.compile("[\0\ud800-\udfff]")  # PostgreSQL takes neither NUL nor half a surrogate pair
 
 
 @dataclass(frozen=True)
@@ -43,8 +41,9 @@ def join_path(*parts: object) -> str:
 
 
 def clip(text: str, length: int = 60) -> str:
-    """Users' text, short and safe enough to go into a message."""
-    return UNSTORABLE.sub("\ufffd", text if len(text) <= length else text[: length - 1] + "…")
+    """Users' text, short enough for a message, with what cannot be seen or stored spelled out."""
+    short = text if len(text) <= length else text[: length - 1] + "…"
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in short)
 
 
 def shown(value: object) -> str:

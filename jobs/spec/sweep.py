@@ -95,7 +95,6 @@ def _clashes(job: JobSpec, parameters: tuple[str, ...]) -> Iterator[Problem]:
 
 def _variant(job: JobSpec, name: str, row: dict[str, str]) -> JobSpec:
     label = " ".join(f"{variable}={clip(value, 40)}" for variable, value in row.items())
-    label = "".join(character if character.isprintable() else " " for character in label)
     changes = {"name": clip(f"{clip(name, 100)} {label}", 200), "env": job.env | row}
     try:
         # The files are checked already, and all jobs share them.

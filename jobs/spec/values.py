@@ -7,7 +7,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, TypeVar
 
-from jobs.spec.files import File
+from jobs.spec.files import File, as_unix_text
 from jobs.spec.limits import MAX_ARGUMENTS, MAX_ITEMS, MAX_PATH_BYTES, MAX_TEXT_BYTES, MAX_TOTAL_BYTES
 from jobs.spec.problems import Problem, SpecError, join_path, shown, suggest
 from jobs.spec.units import format_memory
@@ -95,7 +95,7 @@ def price(value: object) -> Decimal:
 
 
 def script(value: object) -> str | None:
-    return text(value).lstrip("\ufeff").replace("\r\n", "\n").strip() or None
+    return as_unix_text(text(value)).strip("\ufeff \t\r\n") or None
 
 
 def arguments(value: object) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 import yaml
 
-from jobs.spec.documents import typed
+from jobs.spec.building import typed
 
 
 class _Dumper(yaml.SafeDumper):

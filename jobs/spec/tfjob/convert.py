@@ -63,7 +63,7 @@ def _replicas(body: Section, notes: Notes) -> dict[str, Replica]:
         if role in found:
             raise SpecError([Problem(path, f"This and {found[role].name} are both the {role}. Keep one.")])
         section = specs.section(key)
-        if section.unread.get("replicas") == 0:
+        if str(section.unread.get("replicas")) == "0":
             notes.add("Not carried over: the role, which has 0 replicas.", key)
             section.dismiss()
             continue
@@ -108,7 +108,7 @@ def _run_policy(body: Section, replicas: list[Replica], notes: Notes) -> dict[st
     policy = body.section("runPolicy")
 
     def take(key: str) -> Any:  # earlier versions had these directly in the spec
-        return policy.take(key) if key in policy.unread else body.take(key)
+        return (policy if key in policy.unread else body).number(key)
 
     found = {}
     if (seconds := take("activeDeadlineSeconds")) is not None:

@@ -22,7 +22,7 @@ class Replica:
         self.env: dict[str, str] = {}
         self.secrets: list[str] = []
         self._room = 2 * MAX_TOTAL_BYTES  # for expanded references, which can otherwise double at each step
-        replicas = section.take("replicas")
+        replicas = section.number("replicas")
         pod = section.section("template").section("spec")
         policies = [section.text("restartPolicy"), pod.text("restartPolicy")]
         self.restart_policy = policies[0] or policies[1] or "Never"
@@ -99,7 +99,7 @@ class Replica:
         return found
 
     def _either(self, key: str, first: Section, second: Section, meaning: str) -> Any:
-        kept, other = first.take(key), second.take(key)
+        kept, other = first.number(key), second.number(key)
         if None not in (kept, other) and str(kept) != str(other):
             self.note(f"Changed: {brief(key)} is {brief(kept)}, {meaning.format(brief(other))}.")
         return other if kept is None else kept

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from jobs.spec.building import typed
 from jobs.spec.problems import Problem, SpecError, join_path, shown
 
 _EMPTY: tuple[object, ...] = (None, "", [], {})
@@ -18,6 +19,11 @@ class Section:
 
     def take(self, key: str) -> Any:
         return self.unread.pop(key, None)
+
+    def number(self, key: str) -> Any:
+        """A number, even if it was quoted. Anything else is left for the spec's validator to explain."""
+        value = self.take(key)
+        return typed(value) if isinstance(value, str) else value
 
     def text(self, key: str) -> str:
         return self._text(self.take(key), key)
