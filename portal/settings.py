@@ -175,8 +175,29 @@ REST_FRAMEWORK = {
         "portal.accounts.authentication.TokenAuthentication",
         "rest_framework.authentication.SessionAuthentication",
     ],
-    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_THROTTLE_CLASSES": ["jobs.api.limits.RateLimit"],
+    "DEFAULT_PARSER_CLASSES": [],  # jobs.api.reading reads bodies
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "jobs.api.negotiation.AnyAccept",
+    "DEFAULT_PAGINATION_CLASS": "jobs.api.paging.Pages",
+    "DEFAULT_METADATA_CLASS": None,
+    "DEFAULT_SCHEMA_CLASS": "jobs.api.schema.AutoSchema",
+    "EXCEPTION_HANDLER": "jobs.api.errors.handle",
 }
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Slipway",
+    "DESCRIPTION": "Distributed training on Kubernetes. Make a token at [/accounts/tokens/](/accounts/tokens/).",
+    "VERSION": "1",
+    "SCHEMA_PATH_PREFIX": "/api/v1",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SERVE_AUTHENTICATION": [],
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+    "ENUM_NAME_OVERRIDES": {"JobState": "jobs.api.schema.JOB_STATES"},
+    "POSTPROCESSING_HOOKS": ["drf_spectacular.hooks.postprocess_schema_enums", "jobs.api.schema.add_components"],
+}
+SLIPWAY_API_RATE = env.int("SLIPWAY_API_REQUESTS_PER_MINUTE", 30_000)  # of one user; 0 for no limit
 
 # Celery
 

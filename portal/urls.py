@@ -8,4 +8,5 @@ urlpatterns = [
     path("readyz", health.readyz),
     path("accounts/", include("portal.accounts.urls")),
     path("admin/", admin.site.urls),
+    path("api/", include("jobs.api.urls")),
 ]

@@ -1,0 +1,74 @@
+"""Every refusal has one shape: {"errors": [{"path": ..., "message": ...}]}."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from typing import Any
+
+from django.core.exceptions import SuspiciousOperation
+from django.db import InterfaceError, OperationalError
+from django.http import HttpRequest, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
+from rest_framework import exceptions, views
+from rest_framework.response import Response
+
+from jobs.outputs import NoOutputs, Unavailable
+from jobs.spec import Problem, SpecError
+from jobs.spec.problems import clip, join_path
+from jobs.submission import Conflict
+from quotas.usage import UsageError
+
+log = logging.getLogger(__name__)
+
+_STATUSES = {UsageError: 400, SuspiciousOperation: 400, NoOutputs: 404, Conflict: 409, Unavailable: 503}
+
+
+def shaped(problems: Iterable[Problem]) -> dict[str, Any]:
+    return {"errors": [asdict(problem) for problem in problems]}
+
+
+def handle(error: Exception, context: dict[str, Any]) -> Response:
+    if isinstance(error, SpecError):
+        return Response(shaped(error.problems), 400)
+    for kind, status in _STATUSES.items():
+        if isinstance(error, kind):
+            return _refusal(status, str(error))
+    if response := views.exception_handler(error, context):
+        problems = [Problem("", text)] if (text := _reworded(error, context["view"])) else _problems(response.data)
+        response.data = shaped(problems)
+        return response
+    if isinstance(error, OperationalError | InterfaceError):
+        log.warning("The database does not answer: %s", error)
+        return _refusal(503, "Slipway cannot reach its database. Try again shortly.", {"Retry-After": "2"})
+    log.error("A request to %s failed", context["request"].path, exc_info=error)
+    return _refusal(500, "Slipway failed on this request. Its log has the cause.")
+
+
+@csrf_exempt
+def unknown_route(request: HttpRequest) -> JsonResponse:
+    hint = "The routes are listed at /api/docs/." if request.path.endswith("/") else "Routes end with a slash."
+    return JsonResponse(shaped([Problem("", f"There is no route {clip(request.path, 200)}. {hint}")]), status=404)
+
+
+def _refusal(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
+    return Response(shaped([Problem("", message)]), status, headers=headers)
+
+
+def _reworded(error: Exception, view: views.APIView) -> str:
+    """Where the framework's own words do not say what would be accepted."""
+    if isinstance(error, exceptions.NotAuthenticated):
+        return "Send a token, as 'Authorization: Bearer <token>'. Tokens are made at /accounts/tokens/."
+    if isinstance(error, exceptions.MethodNotAllowed):
+        return f"{error.detail} Use one of: {', '.join(view.allowed_methods)}."
+    return ""
+
+
+def _problems(detail: Any, *path: object) -> Iterator[Problem]:
+    if isinstance(detail, dict):
+        for key, part in detail.items():
+            yield from _problems(part, *path, "" if key in ("detail", "non_field_errors") else key)
+    elif isinstance(detail, list):
+        for part in detail:
+            yield from _problems(part, *path)
+    else:
+        yield Problem(join_path(*path), clip(str(detail), 500))

@@ -1,0 +1,86 @@
+"""Submitting jobs, finding them and changing them."""
+
+from django.db.models import QuerySet
+from django_filters.rest_framework import DjangoFilterBackend
+from drf_spectacular.utils import extend_schema, extend_schema_view
+from rest_framework import serializers
+from rest_framework.decorators import api_view
+from rest_framework.generics import ListAPIView
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.reverse import reverse
+
+from jobs import lifecycle, submission
+from jobs.api import reading
+from jobs.api.schema import IDEMPOTENCY_KEY, component, json_or_yaml
+from jobs.api.shapes import EventSerializer, JobSerializer, ListedJobSerializer, listable, shown
+from jobs.filters import JobFilter
+from jobs.models import Event, Job
+from jobs.spec.limits import MAX_REPLICAS
+
+
+class ResizeSerializer(serializers.Serializer):
+    workers = serializers.IntegerField(min_value=1, max_value=MAX_REPLICAS)
+
+
+@extend_schema_view(get=extend_schema(summary="List your teams' jobs"))
+class Jobs(ListAPIView):
+    queryset = Job.objects.none()
+    serializer_class = ListedJobSerializer
+    filter_backends = [DjangoFilterBackend]
+    filterset_class = JobFilter
+
+    def get_queryset(self) -> QuerySet[Job]:
+        return listable(Job.objects.visible_to(self.request.user))
+
+    @extend_schema(
+        summary="Submit a job",
+        parameters=[IDEMPOTENCY_KEY],
+        request=json_or_yaml(component("JobSpec")),
+        responses={201: JobSerializer},
+    )
+    def post(self, request: Request) -> Response:
+        return _created(submission.submit(reading.document(request), request.user, reading.idempotency_key(request)))
+
+
+@extend_schema(summary="Show a job", responses=JobSerializer)
+@api_view(["GET"])
+def job(request: Request, id: str) -> Response:
+    return Response(shown(reading.job(request, id), files=True))
+
+
+@extend_schema(summary="Cancel a job", request=None, responses=JobSerializer)
+@api_view(["POST"])
+def cancel(request: Request, id: str) -> Response:
+    """For its owner and the team's leads. A job that has ended stays as it is."""
+    lifecycle.cancel(reading.job_to_change(request, id), by=request.user)
+    return Response(shown(reading.job(request, id)))
+
+
+@extend_schema(summary="Retry a job", parameters=[IDEMPOTENCY_KEY], request=None, responses={201: JobSerializer})
+@api_view(["POST"])
+def retry(request: Request, id: str) -> Response:
+    """Makes a new job of yours, which resumes from this one's outputs."""
+    return _created(submission.retry(reading.job(request, id), request.user, reading.idempotency_key(request)))
+
+
+@extend_schema(summary="Resize a job", request=json_or_yaml(ResizeSerializer), responses=JobSerializer)
+@api_view(["POST"])
+def resize(request: Request, id: str) -> Response:
+    """Restarts it with another number of workers. Nothing stops until the new size is held."""
+    found = reading.job_to_change(request, id)
+    submission.resize(found, reading.fields(request, ResizeSerializer)["workers"], request.user)
+    return Response(shown(reading.job(request, id)))
+
+
+@extend_schema_view(get=extend_schema(summary="List what has happened to a job"))
+class Events(ListAPIView):
+    queryset = Event.objects.none()
+    serializer_class = EventSerializer
+
+    def get_queryset(self) -> QuerySet[Event]:
+        return reading.job(self.request, self.kwargs["id"]).events.order_by("number")
+
+
+def _created(job: Job) -> Response:
+    return Response(shown(job), 201, headers={"Location": reverse("api:job", args=[job.pk])})

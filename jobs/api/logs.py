@@ -1,0 +1,48 @@
+"""What a job has printed."""
+
+from django.http import HttpResponseBase
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers as s
+from rest_framework.decorators import api_view
+from rest_framework.exceptions import NotFound
+from rest_framework.request import Request
+
+from jobs.api import reading
+from jobs.live import downloads
+from jobs.models import Job, Replica
+from jobs.spec.problems import clip
+
+
+class WhichLogSerializer(s.Serializer):
+    replica = s.CharField(required=False, help_text="Such as worker-0. By default all, each line with its name.")
+    attempt = s.IntegerField(required=False, min_value=1, max_value=10**9, help_text="By default the latest.")
+
+
+class LogSerializer(WhichLogSerializer):
+    follow = s.BooleanField(default=False, help_text="Go on until the job, or the attempt that is named, has ended.")
+
+
+@extend_schema(summary="Read a job's log", parameters=[LogSerializer], responses={(200, "text/plain"): str})
+@api_view(["GET"])
+def logs(request: Request, id: str) -> HttpResponseBase:
+    """Plain text, as it was printed."""
+    job, asked = reading.job(request, id), reading.parameters(request, LogSerializer)
+    replica, attempt = asked.get("replica", "").lower(), asked.get("attempt")
+    replicas = replicas_of(job, replica, attempt)
+    if asked["follow"]:
+        return downloads.followed_log(request, job, replica, attempt)
+    return downloads.whole_log(request, job, replicas)
+
+
+def replicas_of(job: Job, name: str, attempt: int | None) -> list[Replica]:
+    """None yet, for a job that has not started."""
+    if job.logs_removed_at:
+        raise NotFound(f"The job's logs were removed on {job.logs_removed_at:%Y-%m-%d}, at the end of their term.")
+    if attempt and attempt > max(job.attempt_count, 1):
+        raise NotFound({"attempt": f"The job has had {job.attempt_count} of them, so there is no attempt {attempt}."})
+    replicas = list(Replica.objects.filter(attempt__job=job, attempt__number=attempt or job.attempt_count))
+    chosen = [replica for replica in replicas if name in ("", replica.name)]
+    if replicas and not chosen:
+        names = clip(", ".join(replica.name for replica in replicas), 200)
+        raise NotFound({"replica": f"The attempt has no replica {clip(name)}. Use one of: {names}."})
+    return chosen

@@ -1,0 +1,35 @@
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import DataError
+from django.db.models import QuerySet
+from rest_framework.exceptions import NotFound
+from rest_framework.pagination import CursorPagination
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from jobs.spec import Problem, SpecError
+
+
+class Pages(CursorPagination):
+    """Pages in the queryset's own order. Nothing is counted, so a page costs the same in a list of any length."""
+
+    page_size = 100
+    page_size_query_param = "limit"
+    max_page_size = 500
+
+    def get_ordering(self, request: Request, queryset: QuerySet, view: object) -> tuple[str, ...]:
+        return tuple(map(str, queryset.query.order_by))
+
+    def paginate_queryset(self, queryset: QuerySet, request: Request, view: Any = None) -> list[Any] | None:
+        try:
+            return super().paginate_queryset(queryset, request, view)
+        except (NotFound, ValidationError, ValueError, DataError):
+            if self.cursor_query_param not in request.query_params:
+                raise
+            raise SpecError([Problem("cursor", "This is no cursor of this list. Follow a page's `next`.")]) from None
+
+
+def single_page(results: Any) -> Response:
+    """A list that is short by nature, in the shape of all the others."""
+    return Response({"next": None, "previous": None, "results": results})

@@ -1,0 +1,65 @@
+"""What the OpenAPI document cannot learn from the views themselves."""
+
+from typing import Any
+
+from drf_spectacular import openapi
+from drf_spectacular.utils import OpenApiParameter, inline_serializer
+from rest_framework import serializers
+
+from jobs.api.reading import MEDIA_TYPES
+from jobs.models.fields import choices
+from jobs.spec import json_schema, sweep_schema
+from jobs.states import State
+
+JOB_STATES = choices(State)
+IDEMPOTENCY_KEY = OpenApiParameter(
+    "Idempotency-Key",
+    {"type": "string", "maxLength": 200},
+    OpenApiParameter.HEADER,
+    description="Sent again with the same request, it gives the first result and makes nothing new.",
+)
+
+_TEXT = {"type": "string"}
+_PROBLEM = {"type": "object", "required": ["path", "message"], "properties": {"path": _TEXT, "message": _TEXT}}
+_ERRORS = {"type": "object", "required": ["errors"], "properties": {"errors": {"type": "array", "items": _PROBLEM}}}
+_EXAMPLE = {
+    "name": "Hello",
+    "image": "tensorflow/tensorflow:2.22.0-gpu",
+    "command": "echo $TF_CONFIG",
+    "roles": {"worker": {"replicas": 2, "gpus": 1}},
+}
+
+
+class AutoSchema(openapi.AutoSchema):
+    def get_operation(self, *args: Any, **kwargs: Any) -> Any:
+        if operation := super().get_operation(*args, **kwargs):
+            content = {"application/json": {"schema": component("Errors")}}
+            operation["responses"]["default"] = {"description": "A refusal.", "content": content}
+            if "requestBody" in operation:
+                operation["requestBody"]["required"] = True
+        return operation
+
+
+def component(name: str) -> dict[str, str]:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def json_or_yaml(shape: Any) -> dict[str, Any]:
+    return dict.fromkeys(MEDIA_TYPES, shape)
+
+
+def page_of(shape: type[serializers.Serializer]) -> serializers.Serializer:
+    links = {name: serializers.URLField(allow_null=True) for name in ("next", "previous")}
+    return inline_serializer(f"{shape.__name__.removesuffix('Serializer')}Page", links | {"results": shape(many=True)})
+
+
+def add_components(result: dict[str, Any], **_: Any) -> dict[str, Any]:
+    """The spec's own validator describes it, so that the two cannot drift apart."""
+    sweep = sweep_schema()
+    sweep["properties"]["job"] = component("JobSpec")
+    result["components"]["schemas"] |= {
+        "Errors": _ERRORS,
+        "JobSpec": json_schema() | {"example": _EXAMPLE},
+        "SweepSpec": sweep | {"example": {"job": _EXAMPLE, "grid": {"LEARNING_RATE": [0.1, 0.01]}, "metric": "loss"}},
+    }
+    return result

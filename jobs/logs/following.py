@@ -1,0 +1,38 @@
+"""Reads a job's log onwards, from one attempt into the next."""
+
+from dataclasses import dataclass
+
+from jobs.logs import reading
+from jobs.models import Attempt, Job
+from jobs.states import FINAL
+
+
+@dataclass(frozen=True)
+class News:
+    attempt: Attempt | None  # None while the job waits for it
+    page: reading.Page
+    more: bool  # read again at once
+    last: bool  # nothing more will ever come
+
+
+@dataclass
+class Follower:
+    job_id: str
+    attempt: int
+    replica: str = ""
+    cursor: int = 0
+    one_attempt: bool = False
+
+    def read(self) -> News:
+        # The end is looked for before the lines, so that none can slip in between.
+        finished = Job.objects.filter(pk=self.job_id, state__in=FINAL).exists()
+        attempt = Attempt.objects.filter(job=self.job_id, number=self.attempt).first()
+        if attempt is None:
+            return News(None, reading.Page([], self.cursor, False), more=False, last=finished)
+        replicas = [replica for replica in attempt.replicas.all() if self.replica in ("", replica.name)]
+        page = reading.read(replicas, self.cursor)
+        self.cursor = page.cursor
+        if page.more or not attempt.ended_at:
+            return News(attempt, page, more=page.more, last=False)
+        self.attempt += 1
+        return News(attempt, page, more=not self.one_attempt, last=self.one_attempt)
