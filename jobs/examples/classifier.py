@@ -59,4 +59,5 @@ def restore(model: keras.Model, path: Path) -> int:
 
 def wait_for_peers(strategy: tf.distribute.Strategy) -> None:
     """TensorFlow takes a worker that has left for one that crashed, so all leave together."""
-    strategy.reduce("SUM", strategy.run(lambda: tf.constant(1.0)), axis=None).numpy()
+    count = tf.function(lambda: strategy.reduce("SUM", strategy.run(lambda: tf.constant(1.0)), axis=None))
+    count().numpy()

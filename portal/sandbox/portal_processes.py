@@ -70,7 +70,9 @@ def environment(home: Home, url: str, database: str, redis: str, *, embedded_clu
 
 
 def manage(command: str, env: dict[str, str]) -> str:
-    return run(*_PYTHON, "django", command, env={**os.environ, **env}, doing=f"`slipway manage {command}`")
+    return run(
+        *_PYTHON, "django", command, "--skip-checks", env={**os.environ, **env}, doing=f"`slipway manage {command}`"
+    )
 
 
 @contextmanager

@@ -11,3 +11,9 @@ def sandbox(tmp_path_factory):
     home = os.environ.get("SLIPWAY_TEST_HOME")
     with Sandbox(home) if home else Sandbox.started(tmp_path_factory.mktemp("sandbox")) as running:
         yield running
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """The sandbox lives from its first test to the end of the run, so its tests go last."""
+    items.sort(key=lambda item: "sandbox" in getattr(item, "fixturenames", ()))

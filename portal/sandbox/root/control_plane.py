@@ -36,7 +36,8 @@ _STORAGE = {
 _CLIENT = "--kubeconfig=inner.kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=200 --kube-api-burst=400"
 _CONTROLLERS = {
     "kube-controller-manager": f"""{_CLIENT} --service-account-private-key-file=accounts.pem --root-ca-file=ca.pem
-        --node-monitor-grace-period=20s --node-monitor-period=2s --flex-volume-plugin-dir=memory/plugins""",
+        --node-monitor-grace-period=20s --node-monitor-period=2s --pvclaimbinder-sync-period=2s
+        --flex-volume-plugin-dir=memory/plugins""",
     "kube-scheduler": _CLIENT,
     "coredns": "-conf memory/Corefile",
 }
