@@ -15,12 +15,12 @@ _ONE = Size(1)
 class Limit(Account):
     """It counts one thing, GPUs or jobs, in a size's first figure."""
 
-    __slots__ = ("awaited", "code")
+    __slots__ = ("awaited_by", "code")
 
     def __init__(self, code: Reason, most: int) -> None:
         super().__init__(Size(most))
         self.code = code
-        self.awaited = False  # a job that it blocks has had its turn
+        self.awaited_by = ""  # the first job that it blocked, which has a hold on it for this pass
 
 
 class Charge(NamedTuple):
@@ -48,6 +48,9 @@ class Limits:
         if job.sweep:
             charges.append(Charge(self._limit(Reason.SWEEP_LIMIT, job.sweep.max_parallel, job.sweep.id), _ONE))
         return charges
+
+    def awaited(self) -> list[Limit]:
+        return [limit for limit in self._limits.values() if limit.awaited_by]
 
     def surplus(self, team: Team, gpu_type: str | None) -> int:
         """How many GPUs the team has borrowed. Negative while it is under its guarantee."""

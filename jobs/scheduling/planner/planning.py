@@ -23,22 +23,35 @@ def decide(snapshot: Snapshot) -> Board:
     scaling.seat_unbound(board)
     holds.honour(board)
 
-    jobs = board.snapshot.jobs.values()
-    asking = [job for job in jobs if job.wanted_workers or (job.queued and job.id not in board.tenants)]
-    waiting = []
-    for job in order.turns(board, asking):
-        if job.wanted_workers:
-            resizing.resize(board, job)
-        elif job.id not in board.tenants:
-            _take_turn(board, job)
-            waiting.append(job)
+    waiting = _serve_the_line(board)
 
     decisions.holds = [booking.as_hold() for booking in board.bookings.values()]
     decisions.sizes = [
         scaling.size_pool(board, room) for room in board.rooms.values() if room.pool.scaler == Scaler.CLUSTER_API
     ]
-    decisions.waits = reasons.explain(board, [job for job in waiting if job.id not in board.tenants])
+    decisions.waits = reasons.explain(board, waiting)
     return board
+
+
+def _serve_the_line(board: Board) -> list[Job]:
+    """Returns the jobs that still wait, in the order of their turns."""
+    held = _held_nodes(board)
+    asking = [job for job in board.snapshot.jobs.values() if job.queued or job.wanted_workers]
+    served = []
+    for job in order.turns(board, asking):
+        if job.wanted_workers:
+            resizing.resize(board, job)
+        elif job.id not in board.tenants:
+            _take_turn(board, job)
+            served.append(job)
+    waiting = [job for job in served if job.id not in board.tenants]
+    if waiting and held - _held_nodes(board):
+        board.plan.unfinished = True  # a hold has moved, and left room for jobs whose turn was over
+    return waiting
+
+
+def _held_nodes(board: Board) -> set[tuple[str, str, str]]:
+    return {(pk, held.offer.pool.name, slot.name) for pk, held in board.bookings.items() for slot in held.seats}
 
 
 def _take_turn(board: Board, job: Job) -> None:

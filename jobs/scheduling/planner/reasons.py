@@ -1,12 +1,13 @@
 """Why a job waits, with numbers. A message never names another team, or its jobs or people."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 from jobs.scheduling.planner import eligibility, words
 from jobs.scheduling.planner.accounts import ALREADY, Tenant
 from jobs.scheduling.planner.board import Board, Booking, Offer
 from jobs.scheduling.planner.decisions import Reason, Wait
-from jobs.scheduling.planner.limits import Charge, blocking
+from jobs.scheduling.planner.gangs import Gang, Size
+from jobs.scheduling.planner.limits import Charge, Limit, blocking
 from jobs.scheduling.planner.model import NEVER, Job
 from jobs.scheduling.planner.rooms import Room
 from jobs.states import HoldKind, Scaler, State
@@ -21,12 +22,19 @@ def explain(board: Board, jobs: list[Job]) -> list[Wait]:
     """There is a line for each GPU type, and a job stands in that of its best pool."""
     lines: Counter[str | None] = Counter()
     waits = []
+    # What a limit keeps for one job is in the way only of those behind it.
+    kept: dict[str, list[tuple[Limit, float, Size]]] = defaultdict(list)
+    for limit in board.limits.awaited():
+        kept[limit.awaited_by].append((limit, *limit.holds[limit.awaited_by]))
+        limit.lift(limit.awaited_by)
     for job in jobs:
         offers = board.offers(job)
         line = offers[0].pool.gpu_type if offers and offers[0].gang.gpus else None
         lines[line] += 1
         code, message = why(board, job, live=lines[line] < FRONT)
         waits.append(Wait(job, code, message, _rounded(lines[line])))
+        for limit, since, amount in kept.get(job.id, ()):
+            limit.hold(job.id, since, amount)
     return waits
 
 
@@ -52,10 +60,12 @@ def obstacle(board: Board, job: Job, offer: Offer, *, live: bool = True) -> tupl
     """What keeps a job that could not start out of this pool."""
     if closure := board.closure(job, offer):
         return closure
-    end = board.latest_end(job, offer.pool, State.STARTING, board.now)
-    for limit, amount in blocking(board.charges(job, offer), end):
-        if job.id not in limit.holds or limit.free.gpus < amount.gpus:
-            return limit.code, _at_limit(job, offer, Charge(limit, amount), live)
+    charges = board.charges(job, offer)
+    for state in (State.STARTING, State.SCALING):
+        end = board.latest_end(job, offer.pool, state, board.now)
+        blocked = blocking(charges, end)
+        if blocked and (state == State.STARTING or offer.room.fit(offer.gang, end, grow=True)):
+            return blocked[0].limit.code, _at_limit(job, offer, blocked[0], live)
     if not live:
         return Reason.NO_ROOM, f"{offer.pool.name} has no room for it yet."
     return Reason.NO_ROOM, _no_room(offer)
@@ -81,7 +91,11 @@ def _held(board: Board, booking: Booking) -> tuple[Reason, str]:
         return Reason.RESIZING, f"{need} Room for its new size is held in {pool.name}."
     if booking.kind == HoldKind.PREEMPTION:
         return Reason.PREEMPTING, f"{need} Other jobs are stopping in {pool.name}, and their room is held for it."
-    message = f"{need} It is next in {pool.name}, where room is held for it as it comes free."
+    short = [charge for charge in board.charges(job, booking.offer) if charge.limit.free.gpus < charge.amount.gpus]
+    lack = (
+        _at_limit(job, booking.offer, short[0], live=True) if short else _free(booking.offer.room, booking.offer.gang)
+    )
+    message = f"{need} {lack} It is next in {pool.name}, where room is held for it as it comes free."
     if booking.start_by == NEVER:
         message += " Its start time is unknown, since a job in that room has no max_runtime."
     elif not board.is_entitled(job, booking.offer):
@@ -102,21 +116,27 @@ def _at_limit(job: Job, offer: Offer, charge: Charge, live: bool) -> str:
         return f"{rule}, and other jobs take that up."
     used = f"{rule}, with {most - limit.free.gpus:,} in use"
     if limit.free.gpus >= charge.amount.gpus:
-        return f"{used}; the rest is kept for a job ahead of this one."
+        return f"{used}; the rest is kept for another job."
     return f"{used}."
 
 
 def _no_room(offer: Offer) -> str:
-    room, pool, gang = offer.room, offer.pool, offer.gang
-    free, total = room.free_gpus()
-    said = f"{pool.name} has {free:,} of {words.count(total, 'GPU')} free{_growth(room)}."
-    if free < gang.gpus:
+    room, gang = offer.room, offer.gang
+    said = _free(room, gang)
+    if room.free_gpus()[0] < gang.gpus:
         return said
-    if room.fit(gang, ALREADY, grow=False) or room.fit(gang, ALREADY, grow=True):
-        detail = "The room that would do is held for a job ahead of this one."
+    if room.fits(gang, ALREADY):
+        detail = "The room that would do is held for another job."
     else:
         detail = f"Too few nodes in one zone have {words.size(gang.sizes[0])} free for a replica."
-    return f"{said} {detail}" if gang.gpus else f"{pool.name} is full. {detail}"
+    return f"{said} {detail}"
+
+
+def _free(room: Room, gang: Gang) -> str:
+    if not gang.gpus:
+        return f"{room.pool.name} is short of CPU or memory."
+    free, total = room.free_gpus()
+    return f"{room.pool.name} has {free:,} of {words.count(total, 'GPU')} free{_growth(room)}."
 
 
 def _growth(room: Room) -> str:

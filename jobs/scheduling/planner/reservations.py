@@ -16,12 +16,15 @@ from jobs.states import HoldKind
 
 def reserve(board: Board, job: Job, offers: list[Offer], old: Booking | None) -> None:
     """A pool has one reservation, and a team one for each GPU type. An old one moves only to start sooner."""
-    taken = {_quota_of(booking.job, booking.offer) for booking in board.reservations.values()}
-    offers = [offer for offer in offers if offer.room not in board.reservations and _quota_of(job, offer) not in taken]
-    found = [booking for offer in offers if (booking := _soonest_booking(board, job, offer))]
+    vacant = [offer for offer in offers if offer.room not in board.reservations]
+    found = []
+    if vacant and not any(_lacks_only_quota(board, job, offer) for offer in offers):
+        taken = {_quota_of(booking.job, booking.offer) for booking in board.reservations.values()}
+        vacant = [offer for offer in vacant if _quota_of(job, offer) not in taken]
+        found = [booking for offer in vacant if (booking := _soonest_booking(board, job, offer))]
     best = min([old, *found] if old else found, key=lambda booking: booking.start_by, default=None)
     if best is None:
-        _wait_for_limits(board, job)
+        _wait_for_limits(board, job, offers)
     elif best is old:
         board.book(old)
     else:
@@ -112,13 +115,18 @@ def soonest_seats(sizes: Sequence[Size], slots: Sequence[Slot], load: dict[Slot,
     return seats
 
 
+def _lacks_only_quota(board: Board, job: Job, offer: Offer) -> bool:
+    """No room should stand idle for a team that is at its limit."""
+    return bool(blocking(board.charges(job, offer), NEVER)) and offer.room.fits(offer.gang, NEVER)
+
+
 def _soonest_booking(board: Board, job: Job, offer: Offer) -> Booking | None:
-    """Room is held only where it is what the job waits for: none stands idle for a team that is at its limit."""
+    """Room is held only if the job's quota will be free by the time that the room is."""
     charges = board.charges(job, offer)
-    if any(limit.awaited for limit, _ in blocking(charges, NEVER)):
+    if any(limit.awaited_by for limit, _ in blocking(charges, NEVER)):
         return None
     quota = time_for(charges)
-    if quota is None or quota == NEVER or (quota != ALREADY and offer.room.fit(offer.gang, NEVER, grow=False)):
+    if quota is None or quota == NEVER:
         return None
     found = offer.room.soonest.get(offer.gang)
     if offer.gang not in offer.room.soonest or (found and _waits_for_room(found[0], quota)):
@@ -132,14 +140,14 @@ def _waits_for_room(room: float, quota: float) -> bool:
     return quota == ALREADY or quota <= room < NEVER
 
 
-def _wait_for_limits(board: Board, job: Job) -> None:
+def _wait_for_limits(board: Board, job: Job, offers: list[Offer]) -> None:
     """The first job that a limit blocks gets what comes free under it. The order is stable, so this is not stored."""
-    blocked = [blocking(board.charges(job, offer), NEVER) for offer in board.open_offers(job)]
+    blocked = [blocking(board.charges(job, offer), NEVER) for offer in offers]
     if not all(blocked):
         return
     for limit, amount in blocked[0]:
-        if not limit.awaited and (time := limit.time_for(amount)) is not None:
-            limit.awaited = True
+        if not limit.awaited_by and (time := limit.time_for(amount)) is not None:
+            limit.awaited_by = job.id
             limit.hold(job.id, board.now if time == NEVER else max(time, board.now), amount)
 
 

@@ -114,6 +114,9 @@ class Room:
             self.full_from[gang, grow] = end
         return seats
 
+    def fits(self, gang: Gang, end: float) -> bool:
+        return bool(self.fit(gang, end, grow=False) or self.fit(gang, end, grow=True))
+
     def pack(self, sizes: Sequence[Size], end: float, coming: list[Slot]) -> Seats | None:
         """Takes the fullest nodes that will do, so that whole ones stay whole; new ones come last."""
         found = []

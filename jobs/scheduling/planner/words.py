@@ -26,7 +26,8 @@ def amount(of: Size, key: str) -> str:
 
 
 def size(of: Size) -> str:
-    return f"{amount(of, 'gpus')}, {amount(of, 'cpu')} and {amount(of, 'memory')}"
+    rest = f"{amount(of, 'cpu')} and {amount(of, 'memory')}"
+    return f"{amount(of, 'gpus')}, {rest}" if of.gpus else rest
 
 
 def price(amount: Decimal) -> str:

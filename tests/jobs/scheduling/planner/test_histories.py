@@ -1,0 +1,312 @@
+"""Seeded random histories, with the planner's promises checked at every pass by code that shares none of its own."""
+
+import os
+import random
+from collections import Counter
+
+import pytest
+
+from jobs.scheduling.planner.eligibility import refusals
+from jobs.scheduling.planner.gangs import Role
+from jobs.scheduling.planner.model import HIGH, LOW, NEVER, NORMAL, Sweep
+from jobs.states import Cause, HoldKind, Scaler, State
+from tests.jobs.scheduling.planner.world import HOUR, MINUTE, START_UP, World, gpus_of, is_overfilled
+
+SEEDS = range(int(os.environ.get("SLIPWAY_HISTORIES", "12")))
+
+
+class CheckedWorld(World):
+    def __init__(self, seed, *, guarantees=True, scalers=tuple(Scaler)):
+        self.random = chance = random.Random(seed)
+        super().__init__(preempt_before_growing=chance.random() < 0.3)
+        for number in range(chance.randint(1, 3)):
+            scaler, most = chance.choice(scalers), chance.randint(1, 4)
+            self.pool(
+                f"cluster{number}",
+                nodes=most if scaler == Scaler.FIXED else 0,
+                gpus=chance.choice([4, 4, 8]),
+                gpu_type=chance.choice(["a100", "a100", "h100"]),
+                price=chance.randint(0, 2),
+                zones=chance.choice([("",), ("",), ("a", "b")]),
+                scaler=scaler,
+                max_nodes=most,
+                idle_time=2 * MINUTE,
+            )
+        self.teams = [
+            self.team(
+                f"team{number}",
+                guarantee=(guarantee := chance.choice([0, 4, 8]) if guarantees else 0),
+                limit=guarantee + chance.choice([4, 8, 32]),
+                use=chance.choice([0, 0, 50]),
+                gpu_types=("a100", "h100"),
+                max_gpus_per_member=chance.choice([None, None, 8]),
+                max_active_jobs=chance.choice([None, None, 3]),
+            )
+            for number in range(chance.randint(2, 4))
+        ]
+        self.priorities = [NORMAL, NORMAL, LOW, HIGH]
+
+    def submit_any(self):
+        chance, team = self.random, self.random.choice(self.teams)
+        roles = [Role("worker", chance.choice([1, 1, 1, 2, 3]), chance.choice([0, 1, 1, 2, 4, 4]))]
+        if chance.random() < 0.2:
+            roles.append(Role("ps", chance.randint(1, 2), 0, cpu=chance.choice([None, 12_000])))
+        work = chance.uniform(20, 6 * MINUTE)
+        job = self.submit(
+            team,
+            roles=tuple(roles),
+            work=work,
+            limit=chance.choice([NEVER, work * chance.uniform(0.8, 1), work * 3]),
+            priority=chance.choice(self.priorities),
+            owner=chance.randint(1, 2),
+            sweep=chance.choice([None, None, None, Sweep(team.slug, 2)]),
+        )
+        if not self.could_run(job.demand, team):
+            del self.jobs[job.id], self.records[job.id]
+
+    def could_run(self, demand, team):
+        alone = World()
+        alone.pools = [
+            alone.pool(
+                pool.name, pool.max_nodes, pool.shape.gpus, pool.gpu_type, zones=[n.zone for n in pool.nodes] or [""]
+            )
+            for pool in self.pools
+        ]
+        alone.submit(team, roles=demand.roles)
+        return not refusals(team, demand, self.pools) and bool(alone.schedule().starts)
+
+    def disturb(self):
+        chance = self.random
+        job = chance.choice(list(self.jobs.values()))
+        kind = chance.choice(["resize", "fail", "lose node", "silence"])
+        workers = chance.randint(1, 4)
+        if kind == "resize" and self.could_run(job.demand.with_workers(workers), job.team):
+            self.resize(job, workers)
+        elif kind == "fail":
+            self.stop(job, Cause.EVICTED)
+            job.not_before = self.now + MINUTE
+        elif kind == "lose node" and (pool := chance.choice(self.pools)).nodes:
+            lost = pool.nodes.pop(chance.randrange(len(pool.nodes)))
+            for attempt in list(self.attempts.values()):
+                if lost.name in self.nodes_of(attempt.job):
+                    self.stop(attempt.job, Cause.NODE_LOST)
+            if pool.scaler == Scaler.FIXED:
+                self.node(pool, zone=lost.zone)
+        elif kind == "silence":
+            cluster = chance.choice(self.pools).cluster
+            cluster.reachable = not cluster.reachable
+
+    def play(self, steps, *, disturbed):
+        for _ in range(steps):
+            while self.random.random() < 0.25:
+                self.submit_any()
+            if disturbed and self.jobs and self.random.random() < 0.1:
+                self.disturb()
+            self.schedule()
+            self.advance(START_UP)
+        for pool in self.pools:
+            pool.cluster.reachable = True
+
+    def schedule(self):
+        for _ in range(4):
+            if not super().schedule().unfinished:
+                return self.plan
+        raise AssertionError("Passes keep asking for another.")
+
+    def apply(self, decided):
+        self.check_victims(decided)
+        for start in decided.starts:
+            assert start.pool.cluster.takes_work
+            assert start.job.not_before <= self.now
+        super().apply(decided)
+        self.check_limits()
+        self.check_nodes()
+        assert {wait.job.id for wait in decided.waits} == {job.id for job in self.jobs.values() if job.queued}
+        for wait in () if decided.unfinished else decided.waits:
+            self.check_reason(wait)
+
+    def check_victims(self, decided):
+        kept = self.gpus(leaving=False)
+        for start in decided.starts:  # these may have come before a victim's turn, or after it
+            kept[start.job.team, start.pool.gpu_type] += start.gang.gpus
+        before = self.gpus(leaving=False)
+        freed = {resize.job.team for resize in decided.resizes} | {p.victim.job.team for p in decided.preemptions}
+        for victim, job, message in decided.preemptions:
+            team, gpu_type = victim.job.team, victim.gpu_type
+            assert victim.pool.cluster.takes_work
+            assert victim.state != State.STOPPING
+            assert any(hold.job_id == job.id and hold.kind == HoldKind.PREEMPTION for hold in decided.holds)
+            if team is job.team:
+                assert (job.priority, victim.job.priority) == (HIGH, LOW)
+            else:
+                assert kept[team, gpu_type] > team.quotas[gpu_type].guarantee
+                right = job.team.quotas[gpu_type].guarantee
+                assert job.team in freed or before[job.team, gpu_type] + job.demand.gpus <= right
+                assert job.id not in message
+                assert job.team.slug not in message
+            kept[team, gpu_type] -= gpus_of(victim)
+
+    def check_limits(self):
+        for (team, gpu_type), gpus in self.gpus().items():
+            assert gpus == 0 or gpus <= team.quotas[gpu_type].limit
+        for attempt in self.attempts.values():
+            job = attempt.job
+            assert self.member_gpus(job) <= (job.team.max_gpus_per_member or NEVER)
+            assert len(self.of_team(job)) <= (job.team.max_active_jobs or NEVER)
+            assert not job.sweep or self.in_sweep(job) <= job.sweep.max_parallel
+
+    def check_nodes(self):
+        for pool in self.pools:
+            free = self.free(pool)
+            assert not any(map(is_overfilled, free.values()))
+            assert pool.wanted_nodes <= max(pool.max_nodes, len(pool.nodes))
+            held = {name for hold in self.holds for name in hold.nodes}
+            assert all(free[node.name] == node.size and node.name not in held for node in pool.nodes if node.retiring)
+            assert self.unused_gpus(pool) >= 0
+            zones = {node.name: node.zone for node in pool.nodes}
+            for attempt in self.attempts.values():
+                assert len({zones[name] for name in self.nodes_of(attempt.job) if name in zones}) <= 1
+
+    def check_reason(self, wait):
+        job, team = wait.job, wait.job.team
+        pools = [pool for pool in self.pools if not refusals(team, job.demand, [pool])]
+        ahead = [other.job for other in self.plan.waits[: self.plan.waits.index(wait)]]
+        kept_for_another = any(other.team is team for other in ahead + [self.jobs[h.job_id] for h in self.holds])
+        is_true = {
+            "backing_off": lambda: job.not_before > self.now,
+            "no_cluster": lambda: not any(pool.cluster.takes_work for pool in pools),
+            "team_limit": lambda: any(
+                self.gpus()[team, pool.gpu_type] + job.demand.gpus > team.quotas[pool.gpu_type].limit for pool in pools
+            ),
+            "member_limit": lambda: self.member_gpus(job) + job.demand.gpus > team.max_gpus_per_member,
+            "active_jobs": lambda: len(self.of_team(job)) >= team.max_active_jobs,
+            "sweep_limit": lambda: self.in_sweep(job) >= job.sweep.max_parallel,
+            "no_room": lambda: not any(self.has_plain_room(job, pool) for pool in pools if pool.name in wait.message),
+        }
+        if wait.code in ("reserved", "preempting", "resizing"):
+            assert any(hold.job_id == job.id for hold in self.holds)
+        elif "kept for" in wait.message:
+            assert kept_for_another
+        else:
+            assert is_true[wait.code](), wait.message
+        assert wait.estimated_start is None or wait.estimated_start >= self.now
+        assert not any(other.slug in wait.message for other in self.teams if other is not team)
+
+    def has_plain_room(self, job, pool):
+        """Whether ready nodes of one zone, which nothing is waiting for, would take a gang of equal replicas."""
+        coming = any(attempt.pool is pool and attempt.state == State.SCALING for attempt in self.attempts.values())
+        coming |= any(attempt.pool is pool and "" in self.nodes_of(attempt.job) for attempt in self.attempts.values())
+        if coming or len(job.demand.roles) > 1:
+            return False
+        held = {name for hold in self.holds for name in hold.nodes}
+        role, free, places = job.demand.roles[0], self.free(pool), Counter()
+        share = max(role.gpus / pool.shape.gpus / 2, 1 / 16)
+        for node in pool.nodes:
+            if node.usable and node.name not in held:
+                by_gpus = free[node.name].gpus // role.gpus if role.gpus else NEVER
+                places[node.zone] += min(by_gpus, free[node.name].cpu // (pool.shape.cpu * share))
+        return max(places.values(), default=0) >= role.replicas
+
+    def unused_gpus(self, pool):
+        live = [attempt for attempt in self.attempts.values() if attempt.state != State.STOPPING]
+        return max(pool.max_nodes, len(pool.nodes)) * pool.shape.gpus - sum(gpus_of(a) for a in live if a.pool is pool)
+
+    def of_team(self, job):
+        return [attempt for attempt in self.attempts.values() if attempt.job.team is job.team]
+
+    def member_gpus(self, job):
+        return sum(gpus_of(attempt) for attempt in self.of_team(job) if attempt.job.owner == job.owner)
+
+    def in_sweep(self, job):
+        return sum(attempt.job.sweep == job.sweep for attempt in self.attempts.values())
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_every_job_ends_at_last_within_all_limits_and_then_the_clouds_are_empty(seed):
+    world = CheckedWorld(seed)
+    world.play(120, disturbed=True)
+    world.run_until(lambda: not world.jobs, 12 * HOUR)
+    world.run(5 * MINUTE)
+    assert not world.holds
+    assert not any(pool.nodes or pool.wanted_nodes for pool in world.pools if pool.scaler == Scaler.CLUSTER_API)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_preemption_comes_to_rest_and_no_guarantee_is_left_unmet_by_borrowers(seed):
+    world = CheckedWorld(seed, scalers=(Scaler.FIXED, Scaler.CLUSTER_API))
+    for _ in range(30):
+        world.submit_any()
+        world.run(START_UP)
+        for job in world.jobs.values():
+            world.records[job.id].work = job.max_runtime = NEVER
+    world.run(15 * MINUTE)
+    settled = sum(len(record.starts) + record.preemptions for record in world.records.values())
+    world.run(5 * MINUTE)
+    assert sum(len(record.starts) + record.preemptions for record in world.records.values()) == settled
+
+    for wait in world.plan.waits:
+        if wait.code in ("no_room", "reserved"):
+            assert not one_victim_would_do(world, wait.job), wait.message
+
+
+def one_victim_would_do(world, job):
+    """Whether stopping a single borrower would free a node for a one-replica job that is within its guarantee."""
+    role, *others = job.demand.roles
+    team, kept = job.team, world.gpus()
+    capped = team.max_active_jobs or team.max_gpus_per_member or job.sweep
+    behind_own = any(wait.job.team is team for wait in world.plan.waits if wait.job is not job)
+    if others or role.replicas > 1 or not role.gpus or capped or behind_own:
+        return False
+    held = {name for hold in world.holds if hold.job_id != job.id for name in hold.nodes}
+    for attempt in world.attempts.values():
+        gpu_type, other = attempt.gpu_type, attempt.job.team
+        if not gpu_type or kept[other, gpu_type] <= other.quotas[gpu_type].guarantee:
+            continue
+        if kept[team, gpu_type] + role.gpus <= team.quotas[gpu_type].guarantee:
+            free, cpu = world.free(attempt.pool), attempt.pool.shape.cpu * role.gpus / attempt.pool.shape.gpus / 2
+            for replica in attempt.replicas:
+                free[replica.node] = free[replica.node].plus(replica.size)
+            if any(size.gpus >= role.gpus and size.cpu >= cpu for name, size in free.items() if name not in held):
+                return True
+    return False
+
+
+class PromisingWorld(CheckedWorld):
+    """Nobody has a guarantee or a priority here, so nothing has the right to break a promise."""
+
+    def __init__(self, seed):
+        super().__init__(seed, guarantees=False, scalers=(Scaler.FIXED, Scaler.FIXED, Scaler.CLUSTER_API))
+        self.priorities, self.promises = [NORMAL], {}
+
+    def apply(self, decided):
+        super().apply(decided)
+        for wait in decided.waits:
+            if wait.promised:
+                self.promises[wait.job.id] = min(wait.estimated_start, self.promises.get(wait.job.id, NEVER))
+            assert self.now <= self.promises.get(wait.job.id, NEVER)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_no_job_still_waits_at_a_time_that_it_was_promised(seed):
+    world = PromisingWorld(seed)
+    world.play(150, disturbed=False)
+    world.run_until(lambda: not world.jobs, 12 * HOUR)
+
+
+def test_the_histories_reach_every_kind_of_decision():
+    seen = set()
+
+    class Noting(CheckedWorld):
+        def apply(self, decided):
+            super().apply(decided)
+            seen.update(wait.code for wait in decided.waits)
+            seen.update("promise" for wait in decided.waits if wait.promised and wait.code == "reserved")
+            seen.update("own victim" if p.job.team is p.victim.job.team else "reclaim" for p in decided.preemptions)
+            seen.update(key for key in ("bindings", "resizes", "waiting_resizes") if getattr(decided, key))
+
+    for seed in range(12):
+        Noting(seed).play(120, disturbed=True)
+    assert seen >= {
+        *("team_limit", "member_limit", "active_jobs", "sweep_limit", "no_room", "no_cluster", "backing_off"),
+        *("reserved", "preempting", "promise", "own victim", "reclaim", "bindings", "resizes", "waiting_resizes"),
+    }
