@@ -6,9 +6,10 @@ from auditlog.models import LogEntry
 from django.urls import path, reverse
 from django.utils import timezone
 from drf_spectacular.generators import SchemaGenerator
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, inline_serializer
 from rest_framework.permissions import IsAuthenticated
 from rest_framework.response import Response
+from rest_framework.serializers import CharField
 from rest_framework.test import APIRequestFactory
 from rest_framework.views import APIView
 
@@ -22,9 +23,9 @@ pytestmark = pytest.mark.django_db
 class WhoAmI(APIView):
     permission_classes = [IsAuthenticated]
 
-    @extend_schema(responses=str)
+    @extend_schema(responses=inline_serializer("Me", {"name": CharField()}))
     def get(self, request):
-        return Response(request.user.username)
+        return Response({"name": request.user.username})
 
 
 def ask(authorization):
@@ -38,7 +39,7 @@ def text():
 
 @pytest.mark.parametrize("header", ["Bearer {}", "bearer  {} "])
 def test_a_token_stands_for_its_user(text, header):
-    assert ask(header.format(text)).data == "ada"
+    assert ask(header.format(text)).data == {"name": "ada"}
 
 
 def test_a_tokens_text_is_stored_nowhere(text):
