@@ -1,0 +1,127 @@
+"""The clusters and pools that a user may see. Plain values: no credential, and nothing of anyone's jobs."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+
+from django.db.models import Prefetch, Sum
+from django.utils import timezone
+
+from jobs.models import Cluster, Pool, Replica, ScalingEvent, TeamAccess
+from jobs.states import Scaler, State
+from quotas.models import Team, Viewer
+
+HEALTH = ("healthy", "draining", "unreachable", "written_off")
+_RECENT = 10
+
+
+@dataclass(frozen=True)
+class Scaling:
+    at: datetime
+    message: str
+
+
+@dataclass(frozen=True)
+class PoolCapacity:
+    name: str
+    gpu_type: str | None
+    node_gpus: int
+    price: Decimal  # per GPU-hour
+    spot: bool
+    scaler: str
+    nodes_ready: int
+    nodes_coming: int
+    nodes_max: int
+    gpus_used: int  # other owners' pods included
+    gpus_free: int  # on nodes that take work now
+    gpus_max: int
+    backed_off_until: datetime | None
+    error: str  # the scaler's
+    recent_scaling: list[Scaling]  # newest first
+
+
+@dataclass(frozen=True)
+class ClusterCapacity:
+    name: str
+    provider: str
+    region: str
+    version: str
+    health: str  # one of HEALTH
+    seen_at: datetime | None
+    error: str
+    pools: list[PoolCapacity]
+
+
+def clusters_for(user: Viewer) -> list[ClusterCapacity]:
+    now = timezone.now()
+    recent = Prefetch("scaling_events", ScalingEvent.objects.all()[:_RECENT], to_attr="recent")
+    pools = Prefetch("pools", Pool.objects.prefetch_related("nodes", recent))
+    clusters = list(Cluster.objects.defer("kubeconfig").prefetch_related(pools))
+    taken = _gpus_taken()
+    return [
+        ClusterCapacity(
+            name=cluster.name,
+            provider=cluster.provider,
+            region=cluster.region,
+            version=cluster.version,
+            health=_health(cluster, now),
+            seen_at=cluster.seen_at,
+            error=_told(cluster.error, user),
+            pools=[_pool(pool, taken[pool.pk], now) for pool in cluster.pools.all()],
+        )
+        for cluster in (clusters if user.is_superuser else _allowed(clusters, user))
+    ]
+
+
+def _allowed(clusters: list[Cluster], user: Viewer) -> list[Cluster]:
+    teams = list(Team.objects.joined_by(user).values_list("pk", flat=True))
+    rows = TeamAccess.objects.filter(team__in=teams).values_list("cluster", "team", "allowed")
+    access = {(cluster, team): allowed for cluster, team, allowed in rows}
+    return [c for c in clusters if any(access.get((c.pk, team), c.open_to_all_teams) for team in teams)]
+
+
+def _gpus_taken() -> dict[int, Counter[str]]:
+    """By pool and node. A replica whose node is yet to come takes nothing, unless it has one planned."""
+    replicas = Replica.objects.filter(attempt__ended_at=None, attempt__released_at=None)
+    seated = replicas.exclude(attempt__state=State.SCALING, node="").order_by()
+    taken: dict[int, Counter[str]] = defaultdict(Counter)
+    for pool, node, gpus in seated.values_list("attempt__pool", "node").annotate(total=Sum("gpus")):
+        taken[pool][node] = gpus
+    return taken
+
+
+def _pool(pool: Pool, taken: Counter[str], now: datetime) -> PoolCapacity:
+    nodes = list(pool.nodes.all())
+    staying = [node for node in nodes if node.ready and not node.retiring]
+    most = max(pool.max_nodes, len(nodes))
+    return PoolCapacity(
+        name=pool.name,
+        gpu_type=pool.gpu_type_id,
+        node_gpus=pool.node_gpus,
+        price=pool.price,
+        spot=pool.spot,
+        scaler=pool.scaler,
+        nodes_ready=sum(node.ready for node in nodes),
+        nodes_coming=0 if pool.scaler == Scaler.FIXED else max(pool.wanted_nodes - len(staying), 0),
+        nodes_max=most,
+        gpus_used=taken.total() + sum(node.foreign_gpus for node in nodes),
+        gpus_free=sum(max(node.gpus - taken[node.name], 0) for node in staying if node.schedulable),
+        gpus_max=most * pool.node_gpus,
+        backed_off_until=pool.backed_off_until if pool.backed_off_until and pool.backed_off_until > now else None,
+        error=pool.scaler_error,
+        recent_scaling=[Scaling(event.at, event.message) for event in pool.recent],  # type: ignore[attr-defined]
+    )
+
+
+def _health(cluster: Cluster, now: datetime) -> str:
+    if cluster.written_off_at:
+        return "written_off"
+    if not cluster.is_reachable(now):
+        return "unreachable"
+    return "draining" if cluster.draining else "healthy"
+
+
+def _told(error: str, user: Viewer) -> str:
+    """An error may name addresses, accounts and files."""
+    return error if user.is_superuser or not error else "It reports an error, which admins can read."

@@ -1,0 +1,50 @@
+"""Finds text in stored logs, as it would be seen in a terminal."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from django.db.models import Q
+
+from jobs.logs.terminal import to_plain
+from jobs.models import LogChunk, Replica
+
+MOST = 200
+_BATCH = 50
+_CONTEXT = 500  # characters on each side
+
+
+@dataclass(frozen=True)
+class Match:
+    replica: str
+    line: str  # without colours
+    chunk: int  # `reading.read(replicas, chunk - 1)` starts with the chunk that holds it
+
+
+@dataclass(frozen=True)
+class Found:
+    matches: list[Match]
+    more: bool
+
+
+def search(replicas: Sequence[Replica], text: str, most: int = MOST) -> Found:
+    """The first lines that hold the text, in any letter case. It is no pattern."""
+    names, wanted = {replica.pk: replica.name for replica in replicas}, text.lower()
+    if not text or "\0" in text:
+        return Found([], more=False)
+    chunks, cursor, matches = LogChunk.objects.filter(_may_hold(text), replica__in=names), 0, []
+    while batch := list(chunks.filter(pk__gt=cursor).values_list("pk", "replica", "text")[:_BATCH]):
+        for cursor, replica, printed in batch:
+            for line in to_plain(printed).split("\n"):
+                if (place := line.lower().find(wanted)) < 0:
+                    continue
+                if len(matches) == most:
+                    return Found(matches, more=True)
+                shown = line[max(place - _CONTEXT, 0) : place + len(text) + _CONTEXT]
+                matches.append(Match(names[replica], shown, cursor))
+    return Found(matches, more=False)
+
+
+def _may_hold(text: str) -> Q:
+    """Word by word, since a colour may change between two. The database may know the case of ASCII letters alone."""
+    return Q(*(Q(text__icontains=word) for word in re.findall(r"[A-Za-z0-9]+", text)[:10]))

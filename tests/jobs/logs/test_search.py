@@ -1,0 +1,37 @@
+import pytest
+
+from jobs.logs.search import search
+from tests.factories import make_pool, make_team, make_user
+from tests.jobs.api.rows import running, say
+
+
+@pytest.fixture
+def job(db):
+    make_pool()
+    return running(make_user("ada", make_team()), replicas=2)
+
+
+def lines(job, text, **options):
+    found = search(list(job.attempts.get().replicas.all()), text, **options)
+    return [(match.replica, match.line) for match in found.matches], found.more
+
+
+def test_text_is_found_as_a_terminal_shows_it(job):
+    say(job, "fine\n\x1b[31mError:\x1b[0m disk full\n")
+    say(job, "error: disk slow\rall is well here\nÉCHEC\n", "worker-1")
+    assert lines(job, "error: DISK") == ([("worker-0", "Error: disk full")], False)
+    assert lines(job, "échec") == ([("worker-1", "ÉCHEC")], False)
+    assert lines(job, "31m") == ([], False)
+
+
+def test_the_text_is_no_pattern(job):
+    say(job, "100% done\n100 done\n")
+    assert lines(job, "0% d")[0] == [("worker-0", "100% done")]
+    assert lines(job, ".*")[0] == lines(job, "\0")[0] == []
+
+
+def test_it_stops_at_the_limit_and_says_so(job):
+    for number in range(60):
+        say(job, f"hit {number}\n")
+    assert lines(job, "hit", most=55) == ([("worker-0", f"hit {number}") for number in range(55)], True)
+    assert lines(job, "hit", most=60)[1] is False
