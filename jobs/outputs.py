@@ -76,7 +76,8 @@ def download(job: Job, path: str = "") -> Download:
 
 def remove(job: Job) -> None:
     with _reading(job, whole_volume=True) as pod:
-        b"".join(pod.run("rm", "-rf", f"{_ROOT}/{job.pk}"))
+        # The hidden ones are what interrupted copies for resume_from have left.
+        b"".join(pod.run("sh", "-c", f"rm -rf {_ROOT}/{job.pk} {_ROOT}/.{job.pk}.*"))
     Job.objects.filter(pk=job.pk).update(outputs_removed_at=timezone.now())
 
 

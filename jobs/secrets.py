@@ -6,7 +6,7 @@ from django.db.models import F, Q, QuerySet
 
 from jobs.models import Job, Secret
 from jobs.spec import JobSpec, Problem, SpecError, registry_of
-from jobs.spec.problems import UNSTORABLE, refuse
+from jobs.spec.problems import refuse
 from quotas.models import Team, Viewer
 
 MAX_BYTES = 64 * 1024
@@ -27,7 +27,7 @@ def store(team: Team, user: Viewer, name: str, value: str, *, personal: bool = F
     problems = []
     if not _NAME.fullmatch(name):
         problems.append(Problem("name", "Use up to 100 letters, digits, _, . and -, as in WANDB_API_KEY."))
-    if UNSTORABLE.search(value) or not 0 < len(value.encode()) <= MAX_BYTES:
+    if "\0" in value or not 0 < len(value.encode()) <= MAX_BYTES:
         problems.append(Problem("value", f"Give text of 1 to {MAX_BYTES} bytes. Encode binary data as base64."))
     if registry and not _HOST.fullmatch(registry):
         problems.append(Problem("registry", "Give the registry's host, as in ghcr.io."))

@@ -1,6 +1,7 @@
 """Celery's entry points. A message carries no work, only the hint that the database holds some."""
 
 from celery import shared_task
+from django.core.management import call_command
 from django.utils import timezone
 
 from jobs import retention, scaling, wakeups
@@ -56,4 +57,5 @@ def sweep() -> None:
 
 @shared_task
 def expire() -> None:
+    call_command("clearsessions")
     retention.expire()

@@ -1,5 +1,6 @@
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from django.conf import settings
 from jobs.clusters.kubeconfigs import BadKubeconfig, read_pasted
 from jobs.clusters.profiles import Profile
 from jobs.models import Cluster, Pool, TeamAccess
-from jobs.spec import SpecError, read_document, to_yaml
+from jobs.spec import SpecError, read_document, to_yaml, values
 from jobs.spec.problems import suggest
 from jobs.spec.units import format_cpu, format_memory, parse_cpu, parse_memory
 from jobs.states import Scaler
@@ -46,9 +47,10 @@ class MappingField(forms.CharField):
             mapping = read_document(value) if value and value.strip() else {}
         except SpecError as error:
             raise forms.ValidationError(str(error)) from None
-        if not isinstance(mapping, dict) or (self._flat and not all(isinstance(v, str) for v in mapping.values())):
-            raise forms.ValidationError("Write one `key: value` on each line.")
-        return mapping
+        with suppress(ValueError):
+            if isinstance(mapping, dict):
+                return {key: values.text(item) for key, item in mapping.items()} if self._flat else mapping
+        raise forms.ValidationError("Write one `key: value` on each line.")
 
 
 class ClusterForm(forms.ModelForm):

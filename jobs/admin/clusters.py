@@ -25,7 +25,7 @@ class AccessInline(admin.TabularInline):
 class PoolInline(admin.TabularInline):
     model = Pool
     fk_name = "cluster"
-    fields = readonly_fields = ["gpu_type", "node_gpus", "max_nodes", "scaler", "price"]
+    fields = readonly_fields = ("gpu_type", "node_gpus", "max_nodes", "scaler", "price")
     show_change_link = True
     can_delete = False
     max_num = 0

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Protocol
 
-from jobs.clusters.pods import DELETED, INIT_FAILED
+from jobs.clusters.pods import DELETED, INIT_FAILED, START_ERRORS
 from jobs.states import ENDED, Cause, ReplicaState
 
 IMAGE_REASONS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
@@ -85,7 +85,7 @@ def _failed(replica: Replica) -> Verdict:
         return Verdict(Cause.START_FAILED, f"{replica.name} could not be prepared: {replica.message}", replica.name)
     if replica.reason == "OOMKilled":
         how = "ran out of memory and was killed"
-    elif replica.reason in ("StartError", "ContainerCannotRun"):
+    elif replica.reason in START_ERRORS:
         how = f"could not start its command ({replica.message})"
     elif code and code - 128 in signal.Signals.__members__.values():
         how = f"exited with code {code} ({signal.Signals(code - 128).name})"

@@ -30,7 +30,7 @@ class Namespace:
     @classmethod
     def of(cls, cluster: Cluster, team: str) -> "Namespace":
         identity = TeamAccess.objects.filter(cluster=cluster, team__slug=team).values_list("identity", flat=True)
-        overrides = [{}, *cluster.pools.values_list("profile", flat=True)]
+        overrides: list[Object] = [{}, *cluster.pools.values_list("profile", flat=True)]
         profiles = [profile_of(cluster.provider, override) for override in overrides]
         taints = sorted({key for profile in profiles for key in profile.tolerated(spot=True)})
         privileged = any(profile.capabilities for profile in profiles)

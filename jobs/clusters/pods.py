@@ -16,6 +16,7 @@ GATED = "SchedulingGated"
 UNSCHEDULABLE = "Unschedulable"
 INIT_FAILED = "InitFailed"
 DELETED = "Deleted"
+START_ERRORS = ("StartError", "ContainerCannotRun")
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,10 +105,12 @@ def _own_status(status: Object) -> Status:
     state = main[0]["state"] if main else {}
     if (end := state.get("terminated")) and end.get("reason") != "ContainerStatusUnknown":
         succeeded = end["exitCode"] == 0 and end.get("reason") != "OOMKilled"
-        finished = _time(end.get("finishedAt"))
+        (reason, message), finished = _words(end), _time(end.get("finishedAt"))
         return Status(
             ReplicaState.SUCCEEDED if succeeded else ReplicaState.FAILED,
-            *_words(end),
+            reason,
+            # Otherwise it is the end of the log, in which no secret has been masked.
+            message if reason in START_ERRORS else "",
             exit_code=end["exitCode"],
             started_at=_time(end.get("startedAt")) or finished,
             finished_at=finished,

@@ -3,7 +3,7 @@ import secrets
 from enum import StrEnum
 from typing import Any
 
-from cryptography.fernet import Fernet, MultiFernet
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from django.conf import settings
 from django.db import models
 from django.utils.crypto import salted_hmac
@@ -34,4 +34,7 @@ class EncryptedTextField(models.TextField[str, str]):
         return _cipher().encrypt(value.encode()).decode() if value else value
 
     def from_db_value(self, value: str | None, *_: Any) -> str | None:
-        return _cipher().decrypt(value).decode() if value else value
+        try:
+            return _cipher().decrypt(value).decode() if value else value
+        except InvalidToken:
+            raise InvalidToken(f"No key opens {self}. Put the key that wrote it in SLIPWAY_OLD_SECRET_KEYS.") from None

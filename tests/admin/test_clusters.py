@@ -1,0 +1,72 @@
+import pytest
+from auditlog.models import LogEntry
+from django.db import connection
+from django.urls import reverse
+
+from jobs.models import Cluster, Pool
+from tests.admin.pages import act, save, url_of
+from tests.factories import GIB, make_cluster, make_pool
+from tests.jobs.clusters.test_kubeconfigs import kubeconfig
+
+pytestmark = pytest.mark.usefixtures("root")
+ADD = reverse("admin:jobs_cluster_add")
+
+
+def errors(response):
+    return {field: " ".join(messages) for field, messages in response.context["adminform"].form.errors.items()}
+
+
+def test_a_credential_is_stored_encrypted_never_shown_and_kept_when_left_empty(client):
+    save(client, ADD, name="lab", kubeconfig=kubeconfig())
+    cluster = Cluster.objects.get()
+    save(client, cluster, region="north")
+    assert Cluster.objects.values_list("region", "kubeconfig").get() == ("north", kubeconfig().strip())
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT kubeconfig FROM jobs_cluster")
+        seen = [cursor.fetchone()[0], client.get(url_of(cluster)).text, str(list(LogEntry.objects.values()))]
+    assert "s3cret" not in " ".join(seen)
+
+
+def test_an_exec_plugin_works_only_in_a_file_that_the_operator_mounted(client, settings, tmp_path):
+    settings.SLIPWAY_KUBECONFIG_DIR = str(tmp_path)
+    with_plugin = kubeconfig(user={"exec": {"command": "aws"}})
+    (tmp_path / "eks").write_text(with_plugin)
+    assert "cannot use exec" in errors(save(client, ADD, name="eks", kubeconfig=with_plugin))["kubeconfig"]
+    assert "no such file" in errors(save(client, ADD, name="eks", kubeconfig_file="../eks"))["kubeconfig_file"]
+    save(client, ADD, name="eks", kubeconfig_file="eks")
+    assert Cluster.objects.get().kubeconfig_file == str(tmp_path / "eks")
+
+
+def test_a_pool_is_declared_in_peoples_units(client):
+    typed = {"node_cpu": "94", "node_memory": "1100 Gi", "node_selector": "spot: true", "profile": "zoned: true"}
+    save(client, make_pool(), **typed)
+    stored = Pool.objects.values_list(*typed).get()
+    assert stored == (94_000, 1100 * GIB, {"spot": "true"}, {"zoned": True})
+
+
+@pytest.mark.parametrize(
+    ("typed", "field", "words"),
+    [
+        ({"node_memory": "16"}, "node_memory", "unit"),
+        ({"node_gpus": 0}, "node_gpus", "GPU type"),
+        ({"profile": "gpu_resorce: amd.com/gpu"}, "profile", '"gpu_resource"'),
+        ({"node_selector": "pool=a100"}, "node_selector", "key: value"),
+        ({"scaler": "cluster_api", "machine_deployment": "a100"}, "machine_deployment", "machines/a100"),
+    ],
+)
+def test_a_wrong_pool_is_refused_at_its_field(client, typed, field, words):
+    assert words in errors(save(client, make_pool(), **typed))[field]
+
+
+def test_check_says_how_to_mend_a_cluster_that_does_not_answer(client):
+    page = act(client, "check_clusters", make_cluster(kubeconfig=kubeconfig())).text
+    assert "cannot run jobs yet" in page and "does not answer" in page and "whose address it can reach" in page
+
+
+def test_a_write_off_asks_first_and_is_recorded(client):
+    cluster = make_cluster()
+    assert "runs twice" in act(client, "write_off", cluster).text
+    assert Cluster.objects.get().written_off_at is None
+    client.post(url_of(Cluster), {"action": "write_off", "_selected_action": cluster.pk, "confirmed": "Yes"})
+    assert Cluster.objects.get().written_off_at
+    assert LogEntry.objects.filter(changes__has_key="written off", actor__username="root").exists()

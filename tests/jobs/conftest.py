@@ -1,0 +1,25 @@
+import pytest
+
+from jobs import submission
+from jobs.scheduling.passes import run_pass
+from tests.factories import make_pool, make_team, make_user
+
+
+@pytest.fixture
+def member(db):
+    make_pool()
+    return make_user("vision-user", make_team())
+
+
+@pytest.fixture
+def admitted(member):
+    """Submits a job and returns its attempt."""
+
+    def admit(**spec):
+        job = submission.submit(
+            {"name": "a", "image": "a", "roles": {"worker": {"replicas": 2, "gpus": 1}}} | spec, member
+        )
+        run_pass()
+        return job.attempts.get()
+
+    return admit

@@ -1,0 +1,53 @@
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from jobs import retention
+from jobs.logs import reading, storing
+from jobs.logs.cursor import Cursor
+from jobs.models import Job, Replica
+
+
+@pytest.fixture
+def replicas(admitted):
+    attempt = admitted()
+    attempt.replicas.update(log_open=True)
+    return list(attempt.replicas.all())
+
+
+def test_a_second_follower_cannot_store_the_same_lines(replicas):
+    twin = Replica.objects.get(pk=replicas[0].pk)
+    storing.append(replicas[0], "a\n", Cursor(1, 1))
+    with pytest.raises(storing.Overtaken):
+        storing.append(twin, "a\n", Cursor(1, 1))
+    twin.refresh_from_db()
+    assert storing.cursor_of(twin) == Cursor(1, 1)
+
+
+def test_a_log_past_its_cap_keeps_its_start_and_its_end(replicas, settings):
+    settings.SLIPWAY_LOG_LIMIT = 12
+    for number in range(10, 30):
+        storing.append(replicas[0], f"{number}\n", Cursor(number, 1))
+    lines = reading.read(replicas).text(named=False).splitlines()
+    assert lines[:2] + lines[3:] == ["10", "11", "27", "28", "29"]
+    assert "its middle is left out" in lines[2]
+
+
+def test_a_merged_log_names_each_line_and_pages_both_ways(replicas):
+    for number in range(201):
+        storing.append(replicas[number % 2], f"{number}\n", Cursor(number, 1))
+    first, last = reading.read(replicas), reading.read(replicas, backwards=True)
+    assert first.more and first.text(named=True).startswith("[worker-0] 0\n[worker-1] 1\n")
+    assert reading.read(replicas, first.cursor).text(named=False) == "200\n"
+    assert reading.read(replicas, last.cursor, backwards=True).text(named=False) == "0\n"
+    assert reading.tail(replicas[0], 2) == "198\n200\n"
+
+
+@pytest.mark.parametrize(("days", "kept"), [(89, "loss: 0.5\n"), (91, "")])
+def test_logs_go_at_the_end_of_their_term_and_curves_stay(replicas, days, kept):
+    storing.append(replicas[0], "loss: 0.5\n", Cursor(1, 1))
+    Job.objects.update(finished_at=timezone.now() - timedelta(days=days))
+    retention.expire()
+    assert reading.read(replicas).text(named=False) == kept
+    assert replicas[0].points.get().value == 0.5
