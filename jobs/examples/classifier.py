@@ -59,5 +59,9 @@ def restore(model: keras.Model, path: Path) -> int:
 
 def wait_for_peers(strategy: tf.distribute.Strategy) -> None:
     """TensorFlow takes a worker that has left for one that crashed, so all leave together."""
-    count = tf.function(lambda: strategy.reduce("SUM", strategy.run(lambda: tf.constant(1.0)), axis=None))
-    count().numpy()
+
+    @tf.function
+    def count_workers() -> tf.Tensor:
+        return strategy.reduce("SUM", strategy.run(lambda: tf.constant(1.0)), axis=None)
+
+    count_workers().numpy()

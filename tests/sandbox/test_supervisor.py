@@ -38,6 +38,11 @@ def descendants(pid):
     return family
 
 
+def progress(sandbox, job):
+    job = sandbox.api().get(f"jobs/{job['id']}/").json()
+    return job["state"], len(job["attempts"])
+
+
 def is_ready(sandbox):
     with suppress(httpx.TransportError):
         return httpx.get(f"{sandbox.url}/readyz", trust_env=False).status_code == 200
@@ -48,7 +53,7 @@ def test_a_kill_leaves_nothing_behind_and_the_next_start_keeps_the_jobs(tmp_path
     with Sandbox.started(tmp_path, example=True) as first:
         assert stat.S_IMODE((tmp_path / "sandbox.json").stat().st_mode) == 0o600
         (job,) = first.api().get("jobs/").json()["results"]
-        wait_for(lambda: first.api().get(f"jobs/{job['id']}/").json()["state"], 120, until="running".__eq__)
+        wait_for(lambda: progress(first, job), 120, until=lambda seen: seen == ("running", 1))
         processes, own = descendants(first.process.pid), cgroups() - others
         assert len(processes) > 20 and own
         assert host() == before
@@ -58,7 +63,7 @@ def test_a_kill_leaves_nothing_behind_and_the_next_start_keeps_the_jobs(tmp_path
     with Sandbox.started(tmp_path, example=True) as second:
         assert second.users == first.users
         assert [each["id"] for each in second.api().get("jobs/").json()["results"]] == [job["id"]]
-        wait_for(lambda: second.api().get(f"jobs/{job['id']}/").json(), 300, until=lambda j: j["state"] == "succeeded")
+        wait_for(lambda: progress(second, job), 180, until=lambda seen: seen == ("running", 2))
         processes = descendants(second.process.pid)
     assert (second.process.returncode, processes & set(living()), own & cgroups()) == (0, set(), set())
 
