@@ -9,4 +9,5 @@ urlpatterns = [
     path("accounts/", include("portal.accounts.urls")),
     path("admin/", admin.site.urls),
     path("api/", include("jobs.api.urls")),
+    path("", include("jobs.web.urls")),
 ]

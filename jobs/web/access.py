@@ -1,0 +1,35 @@
+"""Finding what a request names. Another team's is not found."""
+
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest
+from django.shortcuts import get_object_or_404
+
+from jobs.models import Job
+from jobs.spec.problems import clip
+from quotas.models import Team
+
+
+def job_for(request: HttpRequest, job_id: str) -> Job:
+    return get_object_or_404(Job.objects.visible_to(request.user).select_related("team"), pk=clip(job_id))
+
+
+def job_to_change(request: HttpRequest, job_id: str) -> Job:
+    job = job_for(request, job_id)
+    if not job.may_be_changed_by(request.user):
+        raise PermissionDenied(f"Only {job.owner} or a lead of {job.team} can change this job.")
+    return job
+
+
+def team_for(request: HttpRequest, slug: str) -> Team:
+    return get_object_or_404(Team.objects.visible_to(request.user), slug=clip(slug))
+
+
+def teams_for(request: HttpRequest) -> list[Team]:
+    """The one that `?team=` names, or all that the viewer can see."""
+    slug = request.GET.get("team")
+    return [team_for(request, slug)] if slug else list(Team.objects.visible_to(request.user))
+
+
+def number(text: str | None) -> int:
+    """0 for what is none."""
+    return int(text) if text and text.isascii() and text.isdigit() and len(text) < 19 else 0

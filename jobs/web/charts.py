@@ -1,0 +1,62 @@
+"""What static/js/line-chart.js draws."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from jobs import curves
+from jobs.curves import Series
+from jobs.models import Job
+
+MOST_LINES = 10  # more cannot be told apart by colour
+_MOST_CHARTS = 24
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    lines: list[Series]
+    days: bool = False  # its steps are days, in seconds since 1970
+    colours: Sequence[int] = range(MOST_LINES)
+
+    @property
+    def json(self) -> str:
+        lines = [
+            {
+                "name": line.name,
+                "colour": colour,
+                "x": [step for step, _ in line.points],
+                "y": [curves.json_number(value) for _, value in line.points],
+            }
+            for line, colour in zip(self.lines, self.colours, strict=False)
+        ]
+        return json.dumps({"lines": lines, "days": self.days}, separators=(",", ":"))
+
+    @property
+    def breaks(self) -> list[tuple[str, float, float]]:
+        """Each line's first point that is not a number: its name, step and value."""
+        odd = ((line.name, [point for point in line.points if not math.isfinite(point[1])]) for line in self.lines)
+        return [(name, *points[0]) for name, points in odd if points]
+
+
+def of_job(job: Job) -> list[Chart]:
+    """`val_loss` shares the chart of `loss`."""
+    shared = defaultdict(list)
+    for series in curves.series(job):
+        shared[series.name.removeprefix("val_")].append(series)
+    return [Chart(name, sorted(lines, key=lambda line: len(line.name))) for name, lines in shared.items()][
+        :_MOST_CHARTS
+    ]
+
+
+def of_jobs(labels: dict[Job, str], first: Collection[str] = ()) -> list[Chart]:
+    """A chart for each curve. A job has one colour in all of them."""
+    found = curves.series_of(labels)
+    lines: dict[str, dict[int, Series]] = defaultdict(dict)
+    for colour, (job, label) in enumerate(labels.items()):
+        for series in found.get(job.pk, ()):
+            lines[series.name][colour] = Series(label, series.points)
+    names = sorted(lines, key=lambda name: (name not in first, name))[:_MOST_CHARTS]
+    return [Chart(name, list(lines[name].values()), colours=list(lines[name])) for name in names]

@@ -1,0 +1,31 @@
+"""A spec as text to take elsewhere."""
+
+from typing import Any
+
+from django.conf import settings
+
+from jobs.spec import parse_spec, parse_sweep, to_yaml
+from jobs.web.spec_form import is_sweep
+
+
+def tidied(document: Any) -> dict[str, Any]:
+    """A spec or a sweep, checked and in its one spelling."""
+    if not is_sweep(document):
+        return parse_spec(document).to_data()
+    sweep = parse_sweep(document)
+    rest = {key: value for key, value in document.items() if key not in ("job", "name")}
+    tidy = {"goal": sweep.goal, "max_parallel": sweep.max_parallel}
+    job = parse_spec(document["job"] | {"name": sweep.name}).to_data()
+    return {"job": job} | rest | {key: value for key, value in tidy.items() if key in rest}
+
+
+def exports(document: dict[str, Any]) -> dict[str, str]:
+    text, kind = to_yaml(tidied(document)), "sweep" if is_sweep(document) else "job"
+    # No line of this YAML is the bare word: each is indented, or has a colon or a dash.
+    here = f"<<'SPEC'\n{text}SPEC\n"
+    headers = "-H \"Authorization: Bearer $SLIPWAY_TOKEN\" -H 'Content-Type: application/yaml'"
+    return {
+        "YAML": text,
+        "curl": f"curl {settings.SLIPWAY_URL}/api/v1/{kind}s/ \\\n  {headers} \\\n  --data-binary @- {here}",
+        "CLI": f"cat > {kind}.yaml {here}slipway submit {kind}.yaml\n",
+    }

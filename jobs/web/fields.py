@@ -1,0 +1,91 @@
+"""The fields of the submit form. Each is named by the path of its key in the spec."""
+
+from dataclasses import dataclass
+
+from jobs.spec import FRAMEWORKS, PRIORITIES, ROLES
+from jobs.web.notations import ARGUMENTS, COMMAND, ENV, FILES, PLAIN, SECRETS, VOLUMES, YAML, Notation
+
+
+@dataclass(frozen=True)
+class Field:
+    path: str
+    label: str
+    help: str = ""
+    example: str = ""
+    widget: str = "text"  # or code, lines, count, flag, select, files
+    notation: Notation = PLAIN
+    choices: tuple[str, ...] = ()
+    columns: int = 12
+
+
+def _size(role: str) -> list[Field]:
+    workers, at = role == "worker", f"roles.{role}"
+    return [
+        Field(f"{at}.replicas", "Workers" if workers else "Replicas", "", "" if workers else "0", "count", columns=3),
+        Field(f"{at}.gpus", "GPUs each", "", "0", "count", columns=3),
+        Field(f"{at}.cpu", "CPU cores each", "", "automatic", columns=3),
+        Field(f"{at}.memory", "Memory each", "", "automatic, or 16Gi", columns=3),
+    ]
+
+
+def _overrides(role: str) -> list[Field]:
+    at, same = f"roles.{role}", "the job's"
+    return [
+        Field(f"{at}.image", "Own image", "", same, "code", columns=6),
+        Field(f"{at}.args", "Own arguments", "", same, "lines", ARGUMENTS, columns=6),
+        Field(f"{at}.command", "Own command", "", same, "lines", COMMAND, columns=6),
+        Field(f"{at}.env", "More variables", "", "NAME=value", "lines", ENV, columns=6),
+    ]
+
+
+_LIST = 'Runs in /bin/sh. A JSON list, as in ["python", "train.py"], runs as it is.'
+COMMON = [
+    Field("name", "Name", example="ResNet baseline", columns=8),
+    Field("team", "Team", widget="select", columns=4),
+    Field("image", "Image", example="tensorflow/tensorflow:2.22.0-gpu", widget="code"),
+    Field("files", "Code", widget="files", notation=FILES),
+    Field("command", "Command", _LIST, "python train.py", "lines", COMMAND),
+    *_size("worker"),
+]
+_TITLES = {"chief": "Chief", "ps": "Parameter servers", "evaluator": "Evaluator"}
+SECTIONS = {
+    "Environment": [
+        Field("env", "Variables", "One NAME=value a line.", "LEARNING_RATE=0.001", "lines", ENV),
+        Field("setup", "Setup", "Runs first in each replica.", "pip install -r requirements.txt", "lines"),
+        Field("args", "Arguments", "Added after the command.", "--epochs 10", "lines", ARGUMENTS),
+        Field("workdir", "Working directory", "Where the command runs and the code lands.", "", "code", columns=6),
+        Field("framework", "Framework", "Sets what joins the replicas.", "", "select", choices=FRAMEWORKS, columns=6),
+    ],
+    "Data, secrets and outputs": [
+        Field("volumes", "Volumes", "One volume:/path a line.", "datasets/imagenet:/data", "lines", VOLUMES),
+        Field("secrets", "Secrets", "One a line: NAME for a variable, NAME:/path for a file.", "", "lines", SECRETS),
+        Field("outputs", "Keep outputs", "What the job writes to $SLIPWAY_OUTPUT_DIR.", widget="flag", columns=6),
+        Field("resume_from", "Resume from", "The id of a job whose outputs it starts with.", "", "code", columns=6),
+    ],
+    "Scheduling and placement": [
+        Field("max_runtime", "Time limit", "Lets it use gaps in the queue.", "12h", columns=4),
+        Field("priority", "Priority", "Within your team.", widget="select", choices=PRIORITIES, columns=4),
+        Field("max_restarts", "Restarts", "If your code fails.", "0", "count", columns=4),
+        Field("gpu_types", "GPU types", "In order of preference, with commas.", "any", columns=4),
+        Field("placement.max_price", "Highest price", "Per GPU-hour.", "any", columns=4),
+        Field("placement.spot", "Accept spot nodes", "They can be taken away.", widget="flag", columns=4),
+        *(Field(f"placement.{key}", key.title(), "", "any", columns=4) for key in ("clusters", "providers", "regions")),
+    ],
+    "Sweep": [
+        Field(
+            "sweep.values",
+            "Values",
+            "YAML. A list for each variable makes a job of every combination; a list of mappings makes one of each.",
+            "LEARNING_RATE: [0.1, 0.01]\nBATCH_SIZE: [32, 64]",
+            "lines",
+            YAML,
+        ),
+        Field("sweep.metric", "Rank by", "The name of a curve.", "val_loss", "code", columns=4),
+        Field("sweep.goal", "Best is", widget="select", choices=("min", "max"), columns=4),
+        Field("sweep.max_parallel", "At once", "The most jobs that run together.", "any", "count", columns=4),
+    ],
+    "Workers' overrides": _overrides("worker"),
+    **{_TITLES[role]: _size(role) + _overrides(role) for role in ROLES if role != "worker"},
+}
+FIELDS = {field.path: field for fields in (COMMON, *SECTIONS.values()) for field in fields}
+DEFAULTS = {"framework": "tensorflow", "priority": "normal", "sweep.goal": "min"}

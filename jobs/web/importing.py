@@ -1,0 +1,45 @@
+"""Starting the submit form from a pasted or uploaded spec, sweep or TFJob."""
+
+import re
+from typing import Any
+
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_http_methods
+
+from jobs.spec import Imported, SpecError, import_tfjobs, read_document
+from jobs.spec.documents import decode
+from jobs.spec.limits import MAX_DOCUMENT_BYTES
+from jobs.web import access
+from jobs.web.exports import tidied
+from jobs.web.spec_form import SpecForm
+from jobs.web.submit import form_page
+
+
+@login_required
+@require_http_methods(["GET", "HEAD", "POST"])
+def import_page(request: HttpRequest) -> HttpResponse:
+    context: dict[str, Any] = {"text": request.POST.get("text", "")}
+    if request.method == "POST":
+        try:
+            if upload := request.FILES.get("file"):
+                context["text"] = decode(upload.read(MAX_DOCUMENT_BYTES + 1), MAX_DOCUMENT_BYTES)
+            found = _read(context["text"])
+            choice = 1 if len(found) == 1 else access.number(request.POST.get("choice"))
+            if 1 <= choice <= len(found):
+                return form_page(request, SpecForm.of(found[choice - 1].spec), notes=found[choice - 1].notes)
+            context["found"] = found
+        except SpecError as error:
+            context["problems"] = error.problems
+    return render(request, "submit/import.html", context)
+
+
+def _read(text: str) -> list[Imported]:
+    # A spec may carry a manifest among its files, so it is tried first.
+    try:
+        return [Imported(tidied(read_document(text)), [])]
+    except SpecError:
+        if not re.search(r"apiVersion|tfReplicaSpecs|kind\W+TFJob", text):
+            raise
+    return import_tfjobs(text)

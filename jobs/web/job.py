@@ -1,0 +1,136 @@
+"""A job's pages: one frame, and a tab in it."""
+
+from secrets import token_hex
+from typing import Any
+
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from jobs import outputs
+from jobs.attempts.launching import manifests
+from jobs.clusters.namespaces import Namespace
+from jobs.logs.search import search
+from jobs.models import Job
+from jobs.spec import File, SpecError, file_data, parse_spec, to_yaml, unpack
+from jobs.web import access, charts, live
+from jobs.web.job_status import status
+from jobs.web.log_view import LogView
+from jobs.workloads import redacted
+
+_FRAME = {"job-heading": "job/heading.html", "job-status": "job/status.html", "job-side": "job/side.html"}
+_LONGEST_SHOWN = 100_000  # bytes of a file
+
+
+@login_required
+@require_safe
+def overview(request: HttpRequest, job_id: str) -> HttpResponseBase:
+    job = access.job_for(request, job_id)
+    log, sought = LogView.asked_for(job, request.GET), request.GET.get("q", "")
+
+    def log_choices() -> dict[str, Any]:
+        attempt, replicas = log.replicas()
+        return {"log": log, "log_attempt": attempt, "log_replicas": [replica.name for replica in replicas]}
+
+    def lines() -> dict[str, Any]:
+        return {"sought": sought, "found": search(log.chosen()[1], sought)} if sought else {"page": log.end()}
+
+    channels = {f"log:{job.pk}", f"job:{job.pk}"}
+    drawn = live.Regions({"job-curves": "job/curves.html"}, lambda: {"charts": charts.of_job(job)}, channels)
+    return _framed(
+        request,
+        job,
+        "job/overview.html",
+        drawn,
+        regions={"log-choices": "job/log_choices.html"},
+        shown=log_choices,
+        context=lines,
+        feed=None if sought else log.feed,
+    )
+
+
+@login_required
+@require_safe
+def earlier_lines(request: HttpRequest, job_id: str) -> HttpResponse:
+    log = LogView.asked_for(access.job_for(request, job_id), request.GET)
+    page = log.before(access.number(request.GET.get("before")), *log.chosen())
+    return render(request, "job/log_page.html", {"page": page})
+
+
+@login_required
+@require_safe
+def attempts(request: HttpRequest, job_id: str) -> HttpResponseBase:
+    job = access.job_for(request, job_id)
+    return _framed(request, job, "job/attempts.html", regions={"job-attempts": "job/attempt_list.html"})
+
+
+@login_required
+@require_safe
+def spec(request: HttpRequest, job_id: str) -> HttpResponseBase:
+    job = access.job_for(request, job_id)
+    return _framed(request, job, "job/spec.html", context=lambda: _spec(job) | _manifests(job))
+
+
+@login_required
+@require_safe
+def outputs_tab(request: HttpRequest, job_id: str) -> HttpResponseBase:
+    return _framed(request, access.job_for(request, job_id), "job/outputs.html")
+
+
+@login_required
+@require_safe
+def output_list(request: HttpRequest, job_id: str) -> HttpResponse:
+    """Asked for by the tab once it shows, since a pod must start first."""
+    job = access.job_for(request, job_id)
+    try:
+        context: dict[str, Any] = {"files": outputs.list_files(job), "most": outputs.MOST_FILES}
+    except (outputs.NoOutputs, outputs.Unavailable) as error:
+        context = {"problem": error}
+    return render(request, "job/output_list.html", context | {"job": job})
+
+
+def _framed(
+    request: HttpRequest,
+    job: Job,
+    template: str,
+    *groups: live.Regions,
+    regions: dict[str, str] | None = None,
+    shown: live.Shown = dict,
+    context: live.Shown = dict,
+    feed: live.Feed | None = None,
+) -> HttpResponseBase:
+    frame = live.Regions(_FRAME | (regions or {}), lambda: status(job.pk, request.user) | shown(), {f"job:{job.pk}"})
+    return live.page(
+        request,
+        template,
+        frame,
+        *groups,
+        teams=[job.team_id],
+        context=lambda: context() | {"nonce": token_hex(16)},
+        feed=feed,
+        is_over=lambda: not Job.objects.unfinished().filter(pk=job.pk).exists(),
+        pace=0.2,
+    )
+
+
+def _spec(job: Job) -> dict[str, Any]:
+    def text(data: object) -> str | None:
+        return data if isinstance(data, str) and len(data) <= _LONGEST_SHOWN else None
+
+    files = unpack(bytes(job.bundle.archive)) if job.bundle else {}
+    return {
+        "spec": to_yaml(parse_spec(job.spec).to_data()),  # PostgreSQL has sorted its keys by length
+        "files": [(path, len(file.content), text(file_data(File(file.content)))) for path, file in files.items()],
+    }
+
+
+def _manifests(job: Job) -> dict[str, Any]:
+    if not (attempt := job.attempts.last()):
+        return {"no_manifests": "They are made when the job is placed."}
+    try:
+        made = manifests(attempt, list(attempt.replicas.all()), Namespace.of(attempt.pool.cluster, job.team.slug))
+    except SpecError as error:
+        return {"no_manifests": f"They can no longer be made. {error}"}
+    return {"manifests": [(f"{one['kind']} {one['metadata']['name']}", to_yaml(one)) for one in redacted(made)]}

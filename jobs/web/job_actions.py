@@ -1,0 +1,64 @@
+"""What people ask of jobs that exist."""
+
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.template.defaultfilters import pluralize
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.views.decorators.http import require_POST
+
+from jobs import lifecycle, submission
+from jobs.models import Job
+from jobs.spec import SpecError, limits, values
+from jobs.spec.problems import clip
+from jobs.submission import Conflict
+from jobs.web import access
+
+
+@login_required
+@require_POST
+def cancel(request: HttpRequest, job_id: str) -> HttpResponse:
+    job = access.job_to_change(request, job_id)
+    lifecycle.cancel(job, request.user)
+    return redirect(job)
+
+
+@login_required
+@require_POST
+def retry(request: HttpRequest, job_id: str) -> HttpResponse:
+    job = access.job_for(request, job_id)
+    try:
+        return redirect(submission.retry(job, request.user, clip(request.POST.get("nonce", ""))))
+    except (SpecError, Conflict) as error:
+        messages.error(request, f"It cannot be retried as it is. {error}")
+        return redirect(job)
+
+
+@login_required
+@require_POST
+def resize(request: HttpRequest, job_id: str) -> HttpResponse:
+    job = access.job_to_change(request, job_id)
+    try:
+        submission.resize(job, values.whole(1, limits.MAX_REPLICAS)(request.POST.get("workers", "")), request.user)
+    except (ValueError, Conflict) as error:
+        messages.error(request, f"It was not resized. {error}")
+    return redirect(job)
+
+
+@login_required
+@require_POST
+def cancel_many(request: HttpRequest) -> HttpResponse:
+    ticked = Job.objects.visible_to(request.user).filter(pk__in=map(clip, request.POST.getlist("job")))
+    jobs = list(ticked.unfinished())
+    allowed = [job for job in jobs if job.may_be_changed_by(request.user)]
+    for job in allowed:
+        lifecycle.cancel(job, request.user)
+    if allowed:
+        messages.success(request, f"Cancelled {len(allowed)} job{pluralize(len(allowed))}.")
+    if left := len(jobs) - len(allowed):
+        messages.error(request, f"Left {left} alone: only its owner or a lead of its team can cancel a job.")
+    if not jobs:
+        messages.error(request, "Nothing was cancelled: tick jobs that have not ended.")
+    back = request.POST.get("next", "")
+    return redirect(back if back.startswith("/") and url_has_allowed_host_and_scheme(back, None) else "jobs")

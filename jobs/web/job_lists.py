@@ -1,0 +1,95 @@
+"""Lists of jobs. None counts or skips rows, so a page costs the same among a million finished jobs."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from django.contrib.auth.decorators import login_required
+from django.db.models import F, Q, QuerySet
+from django.http import HttpRequest
+from django.http.response import HttpResponseBase
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+
+from jobs.filters import JobFilter
+from jobs.models import Attempt, Job
+from jobs.models.clusters import STALE_AFTER
+from jobs.spec.problems import clip
+from jobs.states import ACTIVE, State
+from jobs.web import access, live
+from quotas import ledger
+from quotas.models import Team
+
+PAGE = 50
+_QUEUE_SHOWN = 200
+
+
+@login_required
+@require_safe
+def job_list(request: HttpRequest) -> HttpResponseBase:
+    teams = list(Team.objects.visible_to(request.user))
+    query = request.GET.copy()
+    query.setlist("state", [state for state in query.getlist("state") if state])
+    for name in ("live", "cursor", "after"):
+        query.pop(name, None)
+    found = JobFilter(query, Job.objects.visible_to(request.user), request=request)
+    oldest_first = query.get("order") == "oldest"
+
+    def table() -> dict[str, Any]:
+        jobs = rows(_after(found.qs, request.GET.get("after", ""), oldest_first), PAGE + 1) if found.is_valid() else []
+        return {
+            "jobs": jobs[:PAGE],
+            "stale": stale_among(jobs),
+            "problems": found.errors,
+            "query": query.urlencode(),
+            "is_filtered": any(value for name, value in query.items() if name != "order"),
+            "is_first": "after" not in request.GET,
+            "last": jobs[PAGE - 1].pk if len(jobs) > PAGE else None,
+        }
+
+    regions = live.Regions({"job-table": "jobs/table.html"}, table, live.team_channels(teams))
+    context = {"teams": teams, "states": list(State), "asked": query}
+    return live.page(request, "jobs/list.html", regions, teams=[team.pk for team in teams], context=context.copy)
+
+
+@login_required
+@require_safe
+def queue(request: HttpRequest) -> HttpResponseBase:
+    teams = access.teams_for(request)
+    jobs = Job.objects.filter(team__in=teams)
+
+    def lines() -> dict[str, Any]:
+        waiting = rows(in_line(jobs), _QUEUE_SHOWN + 1)
+        active = rows(jobs.filter(state__in=ACTIVE).order_by("created_at"), _QUEUE_SHOWN)
+        return {
+            "waiting": waiting[:_QUEUE_SHOWN],
+            "more_wait": len(waiting) > _QUEUE_SHOWN,
+            "active": active,
+            "stale": stale_among(active),
+            "standings": ledger.standings(teams, timezone.now()),
+        }
+
+    regions = live.Regions({"queue": "jobs/queue_lines.html"}, lines, live.team_channels(teams))
+    context = {"teams": Team.objects.visible_to(request.user)}
+    return live.page(request, "jobs/queue.html", regions, teams=[team.pk for team in teams], context=context.copy)
+
+
+def rows(jobs: QuerySet[Job], most: int) -> list[Job]:
+    return list(jobs.select_related("team", "owner").defer("spec", "demand")[:most])
+
+
+def in_line(jobs: QuerySet[Job]) -> QuerySet[Job]:
+    return jobs.filter(state=State.QUEUED).order_by(F("place").asc(nulls_last=True), "created_at")
+
+
+def stale_among(jobs: Iterable[Job]) -> set[str]:
+    attempts = Attempt.objects.filter(job__in=[job.pk for job in jobs if job.state in ACTIVE], ended_at=None)
+    return set(attempts.exclude(pool__cluster__seen_at__gt=timezone.now() - STALE_AFTER).values_list("job", flat=True))
+
+
+def _after(jobs: QuerySet[Job], job_id: str, oldest_first: bool) -> QuerySet[Job]:
+    """The jobs of a sweep may share their moment, so the id breaks ties."""
+    sign, beyond = ("", "gt") if oldest_first else ("-", "lt")
+    jobs = jobs.order_by(f"{sign}created_at", f"{sign}pk")
+    if not job_id or not (at := Job.objects.filter(pk=clip(job_id)).values_list("created_at", flat=True).first()):
+        return jobs
+    return jobs.filter(~Q(created_at=at) | Q(**{f"pk__{beyond}": job_id}), **{f"created_at__{beyond}e": at})

@@ -1,0 +1,58 @@
+"""What the top and the side of a job's pages show."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import Any
+
+from django.db.models import Prefetch
+from django.utils import timezone
+
+from jobs import failures
+from jobs.models import Attempt, Event, Job, Replica
+from jobs.spec import ROLES
+from jobs.states import State
+from jobs.web.log_view import lines_of
+from jobs.web.timeline import timeline
+from quotas.models import Viewer
+
+_LISTED = 8  # more replicas than this are shown as a grid
+
+
+def status(job_id: str, viewer: Viewer) -> dict[str, Any]:
+    attempts = Attempt.objects.select_related("pool__cluster", "allocation").defer("pool__cluster__kubeconfig")
+    jobs = Job.objects.select_related("team", "owner", "sweep")
+    job = jobs.prefetch_related(Prefetch("attempts", attempts), "events").get(pk=job_id)
+    events, attempt = list(job.events.all()), next(reversed(list(job.attempts.all())), None)
+    replicas = list(attempt.replicas.defer("log_cursor")) if attempt else []
+    failure = failures.of_job(job)
+    worker = job.spec["roles"].get("worker")
+    return {
+        "job": job,
+        "attempt": attempt,
+        "may_change": job.may_be_changed_by(viewer),
+        "workers": None if worker is None else job.workers or worker.get("replicas", 1),
+        "stale": bool(attempt and not attempt.ended_at and not attempt.pool.cluster.is_reachable()),
+        "warnings": _warnings(events, replicas),
+        "failure": failure,
+        "last_lines": lines_of(failure.last_lines) if failure else [],
+        "timeline": timeline(events, timezone.now()),
+        "roles": _roles(replicas),
+        "as_grid": len(replicas) > _LISTED,
+    }
+
+
+def _warnings(events: Sequence[Event], replicas: Sequence[Replica]) -> list[Event]:
+    """What has been said since it began to run, unless it has been overtaken."""
+    since = list(takewhile(lambda event: event.state == State.RUNNING and event.code != "running", reversed(events)))
+    heard = [replica.printed_at for replica in replicas if replica.printed_at]
+    return [event for event in since if event.code != "silent" or not heard or max(heard) < event.at][:2]
+
+
+def _roles(replicas: Sequence[Replica]) -> list[dict[str, Any]]:
+    by_role = {role: [replica for replica in replicas if replica.role == role] for role in ROLES}
+    return [
+        {"name": role, "replicas": own, "counts": Counter(replica.state for replica in own).most_common()}
+        for role, own in by_role.items()
+        if own
+    ]

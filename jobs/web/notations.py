@@ -1,0 +1,115 @@
+"""How a value of a spec is typed into a form's field. `read(write(value))` means the same as the value."""
+
+import base64
+import json
+import re
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from jobs.spec import read_document, to_yaml, values
+from jobs.spec.problems import shown
+
+
+class Notation(NamedTuple):
+    read: Callable[[str], Any]  # raises ValueError
+    write: Callable[[Any], str]
+
+
+def _json(text: str, kind: type) -> Any:
+    with suppress(ValueError, RecursionError):
+        if isinstance(value := json.loads(text, parse_int=str, parse_float=str), kind):
+            return value
+    return None
+
+
+def _lines(text: str) -> Iterator[tuple[int, str]]:
+    stripped = (line.strip() for line in text.lstrip("\ufeff").split("\n"))
+    return ((number, line) for number, line in enumerate(stripped, 1) if line and not line.startswith("#"))
+
+
+def _pairs(text: str, pattern: str, example: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for number, line in _lines(text):
+        if not (match := re.fullmatch(pattern, line)):
+            raise ValueError(f"Line {number}: expected {example}, not {shown(line)}.")
+        if (key := match[1].strip()) in found:
+            raise ValueError(f"Line {number}: {shown(key)} is given twice. Keep one.")
+        found[key] = match[2].strip()
+    return found
+
+
+def _read_words(text: str) -> str | list[Any]:
+    words = _json(text, list) if text.startswith("[") else None
+    return text if words is None else list(words)
+
+
+def _write_command(command: Any) -> str:
+    if isinstance(command, list):
+        return json.dumps(command, ensure_ascii=False)
+    return str(command) if _read_words(str(command)) == str(command) else f" {command}"
+
+
+def _write_arguments(words: Any) -> str:
+    if isinstance(words, list) and words and all(values.text(word).isprintable() for word in words):
+        return shlex.join(map(values.text, words))
+    return json.dumps(words) if isinstance(words, list) else str(words)
+
+
+def _unquoted(value: str) -> str:
+    if len(value) < 2 or value[0] != value[-1] or value[0] not in "'\"" or value[0] in value[1:-1].replace('\\"', ""):
+        return value
+    decoded = _json(value, str)
+    return value[1:-1] if decoded is None else str(decoded)
+
+
+def _read_env(text: str) -> dict[str, str]:
+    pairs = _pairs(text, r"(?:export\s+)?([^=:]+)[=:](.*)", "NAME=value")
+    return {name: _unquoted(value) for name, value in pairs.items()}
+
+
+def _write_env(env: dict[str, Any]) -> str:
+    def spell(value: str) -> str:
+        return value if value.isprintable() and _unquoted(value.strip()) == value else json.dumps(value)
+
+    return "\n".join(f"{name}={spell(values.text(value))}" for name, value in env.items())
+
+
+def _read_secrets(text: str) -> list[Any]:
+    parts = (line.partition(":") for _, line in _lines(text))
+    return [{"name": name, "path": path} if colon else name for name, colon, path in parts]
+
+
+def _write_secrets(uses: list[Any]) -> str:
+    return "\n".join(use if isinstance(use, str) else ":".join(filter(None, use.values())) for use in uses)
+
+
+def _read_files(text: str) -> dict[str, Any] | None:
+    if (files := _json(text, dict)) is None:
+        raise ValueError("The files did not arrive whole. Choose them again.")
+    return dict(files) or None
+
+
+def _write_files(files: dict[str, Any]) -> str:
+    """All in the one form that static/js/file-list.js knows."""
+    found = {path: values.file(data) for path, data in files.items()}
+    encoded = {path: base64.b64encode(file.content).decode() for path, file in found.items()}
+    return json.dumps({path: {"base64": encoded[path], "executable": file.executable} for path, file in found.items()})
+
+
+def _write_plain(value: Any) -> str:
+    return ", ".join(map(str, value)) if isinstance(value, list) else values.text(value)
+
+
+PLAIN = Notation(str, _write_plain)
+COMMAND = Notation(_read_words, _write_command)
+ARGUMENTS = Notation(_read_words, _write_arguments)
+ENV = Notation(_read_env, _write_env)
+SECRETS = Notation(_read_secrets, _write_secrets)
+VOLUMES = Notation(
+    lambda text: _pairs(text, r"(.+):([^:]*)", "volume:/path"),
+    lambda volumes: "\n".join(f"{volume}:{path}" for volume, path in volumes.items()),
+)
+FILES = Notation(_read_files, _write_files)
+YAML = Notation(read_document, lambda value: to_yaml(value).strip())

@@ -1,0 +1,71 @@
+"""The home page and the clusters."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest
+from django.http.response import HttpResponseBase
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+
+from jobs import capacity
+from jobs.examples import EXAMPLES
+from jobs.models import Job
+from jobs.states import ACTIVE, State
+from jobs.web import live
+from jobs.web.job_lists import in_line, rows, stale_among
+from quotas import budgets, ledger
+from quotas.models import Team
+
+_SHOWN = 8
+_LOOKED_THROUGH = 50
+_JUST = timedelta(days=1)
+
+
+@login_required
+@require_safe
+def home(request: HttpRequest) -> HttpResponseBase:
+    teams = list(Team.objects.visible_to(request.user))
+    # An admin is often in no team, and wants to see what goes on.
+    everyone = request.user.is_superuser
+    jobs = Job.objects.all() if everyone else Job.objects.filter(team__in=teams, owner=request.user.pk)
+
+    def glance() -> dict[str, Any]:
+        now = timezone.now()
+        active = rows(jobs.filter(state__in=ACTIVE).order_by("-created_at"), _SHOWN + 1)
+        latest = [job for job in rows(jobs.order_by("-created_at"), _LOOKED_THROUGH) if job.finished_at]
+        ended = sorted(latest, key=lambda job: job.finished_at or now, reverse=True)
+        failed = [job for job in ended if job.state == State.FAILED and now - (job.finished_at or now) < _JUST]
+        groups = [
+            ("Running", "unfinished", active),
+            ("Waiting", State.QUEUED, rows(in_line(jobs), _SHOWN + 1)),
+            ("Just failed", State.FAILED, failed),
+            ("Ended lately", "", [job for job in ended if job not in failed]),
+        ]
+        return {
+            "groups": [(title, state, own[:_SHOWN], len(own) > _SHOWN) for title, state, own in groups if own],
+            "stale": stale_among(active),
+            "everyone": everyone,
+            "viewer": request.user,
+            "teams": teams,
+            "examples": EXAMPLES.values(),
+            "standings": ledger.standings(teams, now),
+            "budgets": budgets.budgets_of(teams, now),
+            "clusters": capacity.clusters_for(request.user),
+        }
+
+    regions = live.Regions({"glance": "home_glance.html"}, glance, live.team_channels(teams))
+    return live.page(request, "home.html", regions, teams=[team.pk for team in teams], pace=1)
+
+
+@login_required
+@require_safe
+def clusters(request: HttpRequest) -> HttpResponseBase:
+    teams = list(Team.objects.visible_to(request.user))
+    regions = live.Regions(
+        {"clusters": "cluster_list.html"},
+        lambda: {"clusters": capacity.clusters_for(request.user), "viewer": request.user},
+        live.team_channels(teams),
+    )
+    return live.page(request, "clusters.html", regions, teams=[team.pk for team in teams], pace=1)

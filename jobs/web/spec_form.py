@@ -1,0 +1,126 @@
+"""The submit form's text, to and from a spec. It judges nothing but notation: the spec's own validator does."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from jobs.spec import Problem, SpecError
+from jobs.spec.problems import refuse
+from jobs.web.fields import COMMON, DEFAULTS, FIELDS, SECTIONS, Field
+
+_SWEEP_KEYS = {"grid": "values", "list": "values", "metric": "metric", "goal": "goal", "max_parallel": "max_parallel"}
+
+
+@dataclass(frozen=True)
+class Entry:
+    field: Field
+    text: str
+    errors: list[str]
+
+    @property
+    def id(self) -> str:
+        return self.field.path.replace(".", "-")
+
+    @property
+    def is_set(self) -> bool:
+        return self.text.strip() not in ("", DEFAULTS.get(self.field.path))
+
+
+class SpecForm:
+    def __init__(self, texts: Mapping[str, Any]) -> None:
+        self.texts = {path: str(texts.get(path, DEFAULTS.get(path, ""))).replace("\r\n", "\n") for path in FIELDS}
+        self.errors: dict[str, list[str]] = defaultdict(list)
+
+    @classmethod
+    def of(cls, document: dict[str, Any]) -> Self:
+        """From a spec or a sweep, in the shape that `JobSpec.to_data` gives."""
+        data = dict(document.get("job", document))
+        if is_sweep(document):
+            data["name"] = document.get("name") or data["name"]
+            data["sweep"] = {name: document[key] for key, name in _SWEEP_KEYS.items() if document.get(key)}
+        data["roles"] = {role: {"replicas": 1} | keys for role, keys in data.get("roles", {}).items()}
+        data["roles"].setdefault("worker", {"replicas": 0})
+        found = {path: _get(data, path) for path in FIELDS}
+        return cls({path: FIELDS[path].notation.write(value) for path, value in found.items() if value is not None})
+
+    def document(self) -> dict[str, Any]:
+        """A spec or, if it has values to sweep, a sweep."""
+        data: dict[str, Any] = {}
+        problems = []
+        for entry in self._entries(FIELDS.values()):
+            try:
+                if entry.is_set and (value := entry.field.notation.read(entry.text)) is not None:
+                    _put(data, entry.field.path, value)
+            except ValueError as error:
+                problems.append(Problem(entry.field.path, str(error)))
+        refuse(problems)
+        roles = data.get("roles", {})
+        data["roles"] = {role: keys for role, keys in roles.items() if keys.get("replicas", "").strip() != "0"}
+        if not (sweep := data.pop("sweep", None)):
+            return data
+        if (values := sweep.pop("values", None)) is None:
+            raise SpecError([Problem("sweep.values", "Give the values to sweep, or empty the sweep's other fields.")])
+        return {"job": data, "list" if isinstance(values, list) else "grid": values, **sweep}
+
+    def add_problems(self, problems: Iterable[Problem]) -> None:
+        for problem in problems:
+            path, rest = _field_for(problem.path)
+            self.errors[path].append(f"{rest}: {problem.message}" if rest and not rest.isdigit() else problem.message)
+
+    @property
+    def common(self) -> list[Entry]:
+        return self._entries(COMMON)
+
+    @property
+    def sections(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "title": title,
+                "entries": (entries := self._entries(fields)),
+                "set": [entry.field.label for entry in entries if entry.is_set],
+                "open": any(entry.errors for entry in entries),
+            }
+            for title, fields in SECTIONS.items()
+        ]
+
+    @property
+    def faults(self) -> list[tuple[Entry | None, str]]:
+        entries = {entry.field.path: entry for entry in self._entries(FIELDS.values())}
+        return [(entries.get(path), message) for path, messages in self.errors.items() for message in messages]
+
+    def _entries(self, fields: Iterable[Field]) -> list[Entry]:
+        return [Entry(field, self.texts[field.path], self.errors.get(field.path, [])) for field in fields]
+
+
+def is_sweep(document: object) -> bool:
+    return isinstance(document, dict) and "job" in document
+
+
+def _field_for(path: str) -> tuple[str, str]:
+    """The field that shows a problem, or "" for the form's top; and what of the path that leaves unsaid."""
+    first, dot, rest = path.partition(".")
+    if first in _SWEEP_KEYS:
+        path = f"sweep.{_SWEEP_KEYS[first]}{dot}{rest}"
+    elif first == "job":
+        path = rest
+    if path == "roles":
+        return "roles.worker.replicas", ""
+    for name in FIELDS:
+        if f"{path}.".startswith(f"{name}."):
+            return name, path[len(name) + 1 :]
+    inside = (name for name in FIELDS if name.startswith(f"{path}."))
+    return next(((name, "") for name in inside), ("", path))
+
+
+def _get(data: Any, path: str) -> Any:
+    for key in path.split("."):
+        data = data.get(key) if isinstance(data, dict) else None
+    return data
+
+
+def _put(data: dict[str, Any], path: str, value: object) -> None:
+    *parents, last = path.split(".")
+    for key in parents:
+        data = data.setdefault(key, {})
+    data[last] = value

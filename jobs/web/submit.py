@@ -1,0 +1,135 @@
+"""The submit form, and what stands beside it."""
+
+import hashlib
+import json
+from secrets import token_hex
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.decorators import login_required
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
+from django.views.decorators.http import require_http_methods, require_POST
+from django_htmx.http import HttpResponseClientRedirect
+
+from jobs import submission, sweeps
+from jobs.examples import EXAMPLES
+from jobs.models import Bundle, Job, Template
+from jobs.preview import preview as preview_of
+from jobs.spec import Problem, SpecError, limits, parse_spec, parse_sweep
+from jobs.web import access
+from jobs.web.exports import exports
+from jobs.web.spec_form import SpecForm, is_sweep
+from quotas import budgets, ledger
+from quotas.models import Team, Viewer
+
+
+@login_required
+@require_http_methods(["GET", "HEAD", "POST"])
+def submit(request: HttpRequest) -> HttpResponse:
+    if request.method != "POST":
+        return form_page(request, SpecForm.of(_starting_point(request)))
+    form = SpecForm(request.POST)
+    try:
+        document = form.document()
+        # One form with one content is one job, however often it is sent.
+        key = hashlib.sha256(json.dumps([request.POST.get("nonce") or token_hex(), form.texts]).encode()).hexdigest()
+        made = (sweeps.submit if is_sweep(document) else submission.submit)(document, request.user, key)
+    except SpecError as error:
+        form.add_problems(error.problems)
+        return form_page(request, form)
+    return HttpResponseClientRedirect(made.get_absolute_url()) if "HX-Request" in request.headers else redirect(made)
+
+
+@login_required
+@require_POST
+def preview(request: HttpRequest) -> HttpResponse:
+    # The answer depends on neither, so it need not wait for them.
+    stand_ins = {"name": "Preview", "image": settings.SLIPWAY_EXAMPLE_IMAGE}
+    form = SpecForm(request.POST.dict() | {key: text for key, text in stand_ins.items() if not request.POST.get(key)})
+    try:
+        context = _preview(form.document(), request.user)
+    except SpecError as error:
+        form.add_problems(error.problems)
+        context = {}
+    return render(request, "submit/preview.html", context | {"form": form})
+
+
+@login_required
+@require_POST
+def export(request: HttpRequest) -> HttpResponse:
+    form, kind, text = SpecForm(request.POST), request.GET.get("as", ""), ""
+    try:
+        texts = exports(form.document())
+        text = texts.get(kind, texts["YAML"])
+    except SpecError as error:
+        form.add_problems(error.problems)
+    return render(request, "submit/aside.html", {"form": form, "kind": kind, "text": text})
+
+
+@login_required
+@require_POST
+def save_template(request: HttpRequest) -> HttpResponse:
+    form, saved = SpecForm(request.POST), None
+    try:
+        if is_sweep(document := form.document()):
+            raise SpecError([Problem("sweep.values", "A template holds one job. Empty the sweep's fields first.")])
+        spec = parse_spec(document)
+        team, bundle = submission.team_for(spec, request.user), submission.bundle_of(spec)
+        with transaction.atomic():
+            Bundle.objects.bulk_create([bundle] if bundle else [], ignore_conflicts=True)
+            fields = {"spec": spec.to_data(files=False) | {"team": team.slug}, "bundle": bundle}
+            saved, is_new = Template.objects.get_or_create(team=team, name=spec.name, defaults=fields)
+            if not is_new and (saved.spec, saved.bundle) != (fields["spec"], bundle):
+                message = (
+                    f"{team} has another template of this name. Rename this one, or delete that on the team's page."
+                )
+                raise SpecError([Problem("name", message)])
+    except SpecError as error:
+        form.add_problems(error.problems)
+    return render(request, "submit/aside.html", {"form": form, "saved": saved})
+
+
+def form_page(request: HttpRequest, form: SpecForm, **extra: Any) -> HttpResponse:
+    teams = [team.slug for team in Team.objects.visible_to(request.user)]
+    if named := form.texts["team"]:
+        choices = list(dict.fromkeys([*teams, named]))
+    else:
+        choices = teams if len(teams) == 1 else ["", *teams]
+    context = {
+        "form": form,
+        "nonce": request.POST.get("nonce") or token_hex(16),
+        "teams": teams,
+        "team_choices": choices,
+        "limits": limits,
+        "examples": EXAMPLES.values(),
+        "templates": Template.objects.filter(team__slug__in=teams).select_related("team").defer("spec"),
+        "earlier": Job.objects.visible_to(request.user).filter(owner=request.user.pk).order_by("-created_at")[:8],
+    }
+    return render(request, "submit/page.html", context | extra)
+
+
+def _starting_point(request: HttpRequest) -> dict[str, Any]:
+    if example := EXAMPLES.get(request.GET.get("example", "")):
+        return parse_spec(example.spec(settings.SLIPWAY_EXAMPLE_IMAGE)).to_data()
+    if job_id := request.GET.get("from"):
+        return submission.spec_of(access.job_for(request, job_id))
+    if template_id := request.GET.get("template"):
+        templates = Template.objects.filter(team__in=Team.objects.visible_to(request.user))
+        return submission.spec_of(get_object_or_404(templates, pk=access.number(template_id)))
+    return {"roles": {"worker": {"replicas": 1, "gpus": 1}}}
+
+
+def _preview(document: dict[str, Any], user: Viewer) -> dict[str, Any]:
+    specs = parse_sweep(document).specs if is_sweep(document) else ()
+    found, now = preview_of(specs[0].to_data() if specs else document, user), timezone.now()
+    team, gpu_type = found.job.team, found.forecast.gpu_type
+    return {
+        "preview": found,
+        "forecast": found.forecast,
+        "count": len(specs),
+        "standing": next((row for row in ledger.standings([team], now) if row.gpu_type == gpu_type), None),
+        "budgets": [row for row in budgets.budgets_of([team], now) if row.warning and row.gpu_type in (None, gpu_type)],
+    }

@@ -1,0 +1,121 @@
+"""A team's page, and its forms."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
+from django.views.decorators.debug import sensitive_post_parameters
+from django.views.decorators.http import require_POST, require_safe
+from django_htmx.http import HttpResponseClientRefresh
+
+from jobs import secrets
+from jobs.spec import SpecError
+from jobs.web import access
+from quotas import budgets, ledger, members
+from quotas.members import MembershipError
+from quotas.models import Team
+
+
+@login_required
+@require_safe
+def team_list(request: HttpRequest) -> HttpResponse:
+    teams = list(Team.objects.visible_to(request.user))
+    if len(teams) == 1:
+        return redirect("team", teams[0].slug)
+    standings = ledger.standings(teams, timezone.now())
+    cards = [(team, [standing for standing in standings if standing.team == team]) for team in teams]
+    return render(request, "team/list.html", {"cards": cards})
+
+
+@login_required
+@require_safe
+def team_page(request: HttpRequest, slug: str) -> HttpResponse:
+    return _page(request, access.team_for(request, slug))
+
+
+@login_required
+@require_POST
+def add_member(request: HttpRequest, slug: str) -> HttpResponse:
+    team = access.team_for(request, slug)
+    try:
+        added = members.add(team, request.POST.get("member", ""), by=request.user)
+    except MembershipError as error:
+        return _page(request, team, member_error=error)
+    return _done(request, team, f"{added.user} is now a member.")
+
+
+@login_required
+@require_POST
+def change_member(request: HttpRequest, slug: str, user_id: int) -> HttpResponse:
+    team, change = access.team_for(request, slug), request.POST.get("change")
+    user = get_object_or_404(team.memberships, user=user_id).user
+    try:
+        if change == "remove":
+            members.remove(team, user, by=request.user)
+        else:
+            members.set_lead(team, user, change == "lead", by=request.user)
+    except MembershipError as error:
+        messages.error(request, str(error))
+        return redirect("team", team.slug)
+    if change == "remove":
+        messages.success(request, f"{user} is no longer a member of {team}.")
+        return redirect("home") if user == request.user else redirect("team", team.slug)
+    return _done(request, team, f"{user} is {'now' if change == 'lead' else 'no longer'} a lead.")
+
+
+@sensitive_post_parameters()
+@login_required
+@require_POST
+def store_secret(request: HttpRequest, slug: str) -> HttpResponse:
+    team, typed = access.team_for(request, slug), request.POST
+    name, registry = typed.get("name", "").strip(), typed.get("registry", "")
+    value = typed.get("value", "").replace("\r\n", "\n")  # a browser sends every line end as CRLF
+    try:
+        secrets.store(team, request.user, name, value, personal="personal" in typed, registry=registry)
+    except SpecError as error:
+        return render(request, "team/secret_problems.html", {"problems": error.problems})
+    messages.success(request, f"The secret {name} is stored.")
+    return HttpResponseClientRefresh()
+
+
+@login_required
+@require_POST
+def delete_secret(request: HttpRequest, slug: str, secret_id: int) -> HttpResponse:
+    team = access.team_for(request, slug)
+    secret = get_object_or_404(secrets.visible_to(request.user, team), pk=secret_id)
+    secret.delete()
+    return _done(request, team, f"The secret {secret.name} is deleted.")
+
+
+@login_required
+@require_POST
+def delete_template(request: HttpRequest, slug: str, template_id: int) -> HttpResponse:
+    team = access.team_for(request, slug)
+    template = get_object_or_404(team.templates, pk=template_id)
+    template.delete()
+    return _done(request, team, f"The template “{template.name}” is deleted.")
+
+
+def _page(request: HttpRequest, team: Team, **extra: Any) -> HttpResponse:
+    now = timezone.now()
+    claims = list(team.volume_claims.values_list("volume", "cluster__name"))
+    grants = team.volume_grants.select_related("volume")
+    context = {
+        "team": team,
+        "standings": ledger.standings([team], now),
+        "budgets": budgets.budgets_of([team], now),
+        "memberships": team.memberships.select_related("user").order_by("-is_lead", "user__username"),
+        "is_lead": Team.objects.led_by(request.user).filter(pk=team.pk).exists(),
+        "secrets": secrets.visible_to(request.user, team),
+        "volumes": [(grant, [name for volume, name in claims if volume == grant.volume_id]) for grant in grants],
+        "templates": team.templates.all(),
+    }
+    return render(request, "team/page.html", context | extra)
+
+
+def _done(request: HttpRequest, team: Team, message: str) -> HttpResponse:
+    messages.success(request, message)
+    return redirect("team", team.slug)

@@ -1,0 +1,42 @@
+from django.urls import include, path
+
+from jobs.web import comparing, importing, job, job_actions, job_lists, overviews, submit, team, usage
+
+_job = [
+    path("", job.overview, name="job"),
+    path("log/", job.earlier_lines, name="job_log"),
+    path("attempts/", job.attempts, name="job_attempts"),
+    path("spec/", job.spec, name="job_spec"),
+    path("outputs/", job.outputs_tab, name="job_outputs"),
+    path("outputs/list/", job.output_list, name="job_output_list"),
+    path("cancel/", job_actions.cancel, name="cancel"),
+    path("retry/", job_actions.retry, name="retry"),
+    path("resize/", job_actions.resize, name="resize"),
+]
+_team = [
+    path("", team.team_page, name="team"),
+    path("members/", team.add_member, name="add_member"),
+    path("members/<int:user_id>/", team.change_member, name="change_member"),
+    path("secrets/", team.store_secret, name="store_secret"),
+    path("secrets/<int:secret_id>/delete/", team.delete_secret, name="delete_secret"),
+    path("templates/<int:template_id>/delete/", team.delete_template, name="delete_template"),
+]
+urlpatterns = [
+    path("", overviews.home, name="home"),
+    path("jobs/", job_lists.job_list, name="jobs"),
+    path("jobs/new/", submit.submit, name="submit"),
+    path("jobs/new/preview/", submit.preview, name="preview"),
+    path("jobs/new/export/", submit.export, name="export"),
+    path("jobs/new/template/", submit.save_template, name="save_template"),
+    path("jobs/import/", importing.import_page, name="import"),
+    path("jobs/cancel/", job_actions.cancel_many, name="cancel_many"),
+    path("jobs/compare/", comparing.compare, name="compare"),
+    path("jobs/<slug:job_id>/", include(_job)),
+    path("queue/", job_lists.queue, name="queue"),
+    path("sweeps/<slug:sweep_id>/", comparing.sweep, name="sweep"),
+    path("sweeps/<slug:sweep_id>/cancel/", comparing.cancel_sweep, name="cancel_sweep"),
+    path("teams/", team.team_list, name="teams"),
+    path("teams/<slug:slug>/", include(_team)),
+    path("usage/", usage.usage_page, name="usage"),
+    path("clusters/", overviews.clusters, name="clusters"),
+]

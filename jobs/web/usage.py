@@ -1,0 +1,66 @@
+"""The usage page."""
+
+from collections import defaultdict
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Any
+
+from django import forms
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+
+from jobs.curves import Series
+from jobs.web import access
+from jobs.web.charts import MOST_LINES, Chart
+from quotas import usage
+from quotas.models import Team
+
+_SPLITS = {"member": "Member", "team": "Team", "gpu_type": "GPU type", "cluster": "Cluster"}
+
+
+class Question(forms.Form):
+    first = forms.DateField()
+    last = forms.DateField()
+    by = forms.ChoiceField(choices=_SPLITS.items())
+
+
+@login_required
+@require_safe
+def usage_page(request: HttpRequest) -> HttpResponse:
+    teams, today = access.teams_for(request), timezone.localdate()
+    usual = {"first": str(today - timedelta(days=29)), "last": str(today), "by": "member"}
+    question = Question({name: request.GET.get(name) or value for name, value in usual.items()})
+    context = {"question": question, "splits": _SPLITS, "teams": Team.objects.visible_to(request.user)}
+    try:
+        context |= _answer(teams, **question.cleaned_data) if question.is_valid() else {}
+    except usage.UsageError as error:
+        question.add_error(None, str(error))
+    return render(request, "usage.html", context)
+
+
+def _answer(teams: list[Team], first: date, last: date, by: str) -> dict[str, Any]:
+    totals = sorted(usage.report(teams, first, last, [by]), key=lambda row: -row.gpu_hours)
+    names = [getattr(row, by) for row in totals]
+    lines = {name: name if place < MOST_LINES - 1 else "all others" for place, name in enumerate(names)}
+    daily = usage.report(teams, first, last, ["day", by])
+    days = [first + timedelta(days=offset) for offset in range((last - first).days + 1)]
+
+    def chart(title: str, amount: str) -> Chart:
+        sums: defaultdict[tuple[str | None, date | None], float] = defaultdict(float)
+        for row in daily:
+            sums[lines.get(getattr(row, by)), row.day] += float(getattr(row, amount))
+        series = [
+            Series(name, [(datetime.combine(day, time.min, UTC).timestamp(), sums[name, day]) for day in days])
+            for name in dict.fromkeys(lines.values())
+        ]
+        return Chart(title, series, days=True)
+
+    return {
+        "split": _SPLITS[by],
+        "rows": list(zip(names, totals, strict=True)),
+        "gpu_hours": sum(row.gpu_hours for row in totals),
+        "cost": sum(row.cost for row in totals),
+        "charts": [chart("GPU-hours a day", "gpu_hours"), chart("Cost a day", "cost")],
+    }

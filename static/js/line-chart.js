@@ -1,0 +1,89 @@
+// Draws what jobs/web/charts.py describes. A value that is not a number breaks its line, and is marked.
+
+const COLOURS = ["#2f81f7", "#e8710a", "#2da44e", "#d6409f", "#8e6bf0", "#12a5b8", "#c69200", "#e5484d", "#7a869a", "#9a6b3f"];
+const short = new Intl.NumberFormat("en", { maximumSignificantDigits: 4, notation: "compact" });
+const spell = (value) => (value && Math.abs(value) < 1e-3 ? value.toExponential(1) : short.format(value));
+
+class LineChart extends HTMLElement {
+  static observedAttributes = ["chart"];
+  #plot;
+  #names;
+  #zoomed = false;
+  #redraw = () => this.#plot?.redraw(false, true);
+  #size = () => ({ width: this.clientWidth, height: Number(this.getAttribute("height") ?? 170) });
+  #resizes = new ResizeObserver(() => (this.#plot ? this.#plot.setSize(this.#size()) : this.#draw()));
+
+  connectedCallback() {
+    this.#resizes.observe(this);
+    addEventListener("themechange", this.#redraw);
+  }
+
+  disconnectedCallback() {
+    this.#resizes.disconnect();
+    removeEventListener("themechange", this.#redraw);
+    this.#plot?.destroy();
+    this.#plot = this.#names = undefined;
+  }
+
+  attributeChangedCallback() {
+    if (this.#plot) this.#draw();
+  }
+
+  #draw() {
+    this.chart = JSON.parse(this.getAttribute("chart"));
+    const { lines } = this.chart;
+    const data = uPlot.join(lines.map(({ x, y }) => [x, y.map((value) => (typeof value === "number" ? value : null))]));
+    const names = JSON.stringify(lines.map((line) => line.name));
+    if (names === this.#names) {
+      this.#plot.setData(data, !this.#zoomed);
+      return this.#plot.redraw();
+    }
+    this.#plot?.destroy();
+    this.#names = names;
+    this.#plot = new uPlot(this.#options(), data, this);
+  }
+
+  #options() {
+    const { lines, days } = this.chart;
+    const ink = (property) => () => getComputedStyle(this)[property];
+    const axis = { stroke: ink("color"), grid: { stroke: ink("borderColor"), width: 1 }, ticks: { show: false }, font: "11px system-ui" };
+    const day = (seconds) => new Date(seconds * 1000).toLocaleDateString(undefined, { day: "numeric", month: "short", timeZone: "UTC" });
+    const spellX = days ? day : spell;
+    const incrs = days ? [1, 2, 7, 14, 30, 90, 365].map((count) => count * 86400) : undefined;
+    return {
+      ...this.#size(),
+      scales: { x: { time: false }, y: days ? { range: (_, low, high) => [0, high * 1.1 || 1] } : {} },
+      axes: [
+        { ...axis, size: 26, incrs, space: 60, values: (_, ticks) => ticks.map(spellX) },
+        { ...axis, size: 48, values: (_, ticks) => ticks.map(spell) },
+      ],
+      series: [
+        { label: days ? "day" : "step", value: (_, x) => (x === null ? "" : days ? day(x) : x) },
+        ...lines.map(({ name, colour }) => ({
+          label: name,
+          stroke: COLOURS[colour % COLOURS.length],
+          width: 2,
+          points: { size: 4, fill: COLOURS[colour % COLOURS.length] },
+          value: (_, y) => (y === null ? "" : spell(y)),
+        })),
+      ],
+      hooks: {
+        draw: [(plot) => this.#markOddValues(plot)],
+        setScale: [({ scales, data: [x] }) => (this.#zoomed = scales.x.min > x[0] || scales.x.max < x.at(-1))],
+      },
+    };
+  }
+
+  #markOddValues(plot) {
+    const { ctx, bbox } = plot;
+    ctx.save();
+    ctx.fillStyle = "#e5484d";
+    for (const { x, y } of this.chart.lines) {
+      const odd = x.filter((step, index) => typeof y[index] !== "number" && step >= plot.scales.x.min && step <= plot.scales.x.max);
+      for (const step of odd) ctx.fillRect(plot.valToPos(step, "x", true) - 2, bbox.top, 4, 10 * devicePixelRatio);
+    }
+    ctx.restore();
+  }
+}
+
+customElements.define("line-chart", LineChart);

@@ -1,0 +1,87 @@
+// The page's one event stream. A browser has six connections for a host over HTTP/1.1, so a hidden tab gives its
+// stream up, and visible tabs share a few slots. One that finds no slot free asks every other second instead.
+
+const SLOTS = 3;
+const AGAIN_MS = 2000;
+const host = document.getElementById("stream");
+const broken = document.getElementById("stream-broken");
+let current;
+
+// What the viewer has ticked, opened or is typing in stays, as does what a chart has drawn.
+const callbacks = {
+  beforeAttributeUpdated: (name) => !["checked", "open"].includes(name),
+  beforeNodeRemoved: (node) => node.parentNode.localName !== "line-chart",
+};
+htmx.defineExtension("morph", {
+  isInlineSwap: () => false,
+  handleSwap(style, target, fragment) {
+    if (style !== "morph") return false;
+    Idiomorph.morph(target, fragment.childNodes, { morphStyle: "innerHTML", ignoreActiveValue: true, callbacks });
+    htmx.process(target);
+    return [];
+  },
+});
+document.body.setAttribute("hx-ext", "morph");
+
+async function takeSlot(signal) {
+  if (!navigator.locks) return true;
+  for (let slot = 0; slot < SLOTS && !signal.aborted; slot++) {
+    const taken = await new Promise((answer) =>
+      navigator.locks.request(`stream-${slot}`, { ifAvailable: true }, (lock) => {
+        answer(Boolean(lock));
+        return lock && !signal.aborted && new Promise((release) => signal.addEventListener("abort", release));
+      }),
+    );
+    if (taken) return true;
+  }
+  return false;
+}
+
+function open(url, signal) {
+  const source = document.createElement("div");
+  const attributes = { "hx-ext": "sse", "sse-connect": url, "sse-swap": "regions,log", "sse-close": "end", "hx-swap": "none" };
+  for (const [name, value] of Object.entries(attributes)) source.setAttribute(name, value);
+  const on = (name, listener) => source.addEventListener(`htmx:${name}`, listener, { signal });
+  const later = () => {
+    disconnect();
+    const pause = (current = new AbortController());
+    setTimeout(() => pause.signal.aborted || connect(), AGAIN_MS);
+  };
+  on("sseOpen", ({ detail }) => {
+    broken.hidden = true;
+    detail.source.addEventListener("end", ({ data }) => (data === "over" ? disconnect() : later()));
+  });
+  on("sseError", () => {
+    broken.hidden = false;
+    later();
+  });
+  on("sseBeforeMessage", (event) => {
+    if (event.detail.type !== "log") return;
+    event.preventDefault();
+    document.querySelector("log-view").add(event.detail.data);
+  });
+  host.append(source);
+  htmx.process(source);
+}
+
+function disconnect() {
+  current?.abort();
+  htmx.swap(host, "", { swapStyle: "innerHTML" });
+}
+
+async function connect() {
+  disconnect();
+  if (document.hidden) return;
+  const { signal } = (current = new AbortController());
+  const url = new URL(location);
+  url.searchParams.set("live", (await takeSlot(signal)) ? "on" : "once");
+  url.searchParams.set("cursor", document.querySelector("log-view")?.cursor ?? "");
+  if (!signal.aborted) open(url.pathname + url.search, signal);
+}
+
+if (host) {
+  document.addEventListener("visibilitychange", connect);
+  // A form that changes the address has changed what the page shows.
+  document.addEventListener("htmx:afterSwap", ({ detail }) => detail.requestConfig?.elt.matches("[hx-replace-url]") && connect());
+  document.readyState === "complete" ? connect() : addEventListener("load", connect);
+}

@@ -1,0 +1,48 @@
+"""Chromium, and the checks that every page must pass."""
+
+import os
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+AXE = (Path(__file__).parent / "vendor/axe-core-4.14.1/axe.min.js").read_text()
+DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 720}
+
+
+@contextmanager
+def chromium():
+    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
+    expect.set_options(timeout=20_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+def complaints_of(context):
+    """A list that grows with each console error and uncaught exception."""
+    found = []
+    context.on("console", lambda message: message.type == "error" and found.append(message.text))
+    context.on("weberror", lambda error: found.append(str(error.error)))
+    return found
+
+
+def serious_findings(page):
+    page.evaluate(AXE)
+    violations = page.evaluate("axe.run({resultTypes: ['violations'], preload: false})")["violations"]
+    return [
+        f"{rule['id']}: {node['html'][:150]} {node['failureSummary']}"
+        for rule in violations
+        if rule["impact"] in ("serious", "critical")
+        for node in rule["nodes"][:3]
+    ]
+
+
+def sign_in(page, name, password):
+    page.goto("/")
+    page.get_by_label("Username").fill(name)
+    page.get_by_label("Password").fill(password)
+    page.get_by_role("button", name="Sign in").click()
+    expect(page.get_by_role("link", name="New job")).to_be_visible()

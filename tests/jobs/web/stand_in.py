@@ -1,0 +1,44 @@
+"""A stand-in for a cluster: it writes the rows that the watcher and the workers would, through the real lifecycle."""
+
+from django.utils import timezone
+
+from jobs import lifecycle, submission
+from jobs.logs import storing
+from jobs.logs.cursor import Cursor
+from jobs.scheduling.passes import run_pass
+from jobs.states import Cause, ReplicaState
+
+
+def submit(user, name="A job", workers=1, gpus=1, **keys):
+    roles = {"worker": {"replicas": workers, "gpus": gpus}}
+    return submission.submit({"name": name, "image": "busybox", "roles": roles, **keys}, user)
+
+
+def start(job):
+    run_pass()
+    attempt = job.attempts.get(ended_at=None)
+    attempt.replicas.update(state=ReplicaState.RUNNING, alive=True, log_open=True, started_at=timezone.now())
+    lifecycle.mark_launched(attempt)
+    lifecycle.mark_running(attempt)
+    return job
+
+
+def say(job, text, index=0):
+    replica = job.attempts.get(ended_at=None).replicas.get(role="worker", index=index)
+    storing.append(replica, text, Cursor())
+
+
+def finish(job):
+    attempt = job.attempts.get(ended_at=None)
+    attempt.replicas.update(state=ReplicaState.SUCCEEDED, exit_code=0)
+    lifecycle.stop(attempt, Cause.COMPLETED, "Every worker exited with 0.")
+    lifecycle.end(attempt)
+    return job
+
+
+def fail(job, index=0):
+    attempt = job.attempts.get(ended_at=None)
+    attempt.replicas.filter(role="worker", index=index).update(state=ReplicaState.FAILED, exit_code=1, reason="Error")
+    lifecycle.stop(attempt, Cause.REPLICA_FAILED, f"worker-{index} exited with 1.", f"worker-{index}")
+    lifecycle.end(attempt)
+    return job
