@@ -1,14 +1,20 @@
 """What a job has printed."""
 
 from django.http import HttpResponseBase
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers as s
 from rest_framework.decorators import api_view
 from rest_framework.exceptions import NotFound
 from rest_framework.request import Request
+from rest_framework.response import Response
 
+from jobs import curves
 from jobs.api import reading
+from jobs.api.paging import single_page
+from jobs.api.schema import page_of
 from jobs.live import downloads
+from jobs.logs.search import MOST, search
+from jobs.logs.storing import MOST_POINTS
 from jobs.models import Job, Replica
 from jobs.spec.problems import clip
 
@@ -22,6 +28,40 @@ class LogSerializer(WhichLogSerializer):
     follow = s.BooleanField(default=False, help_text="Go on until the job, or the attempt that is named, has ended.")
 
 
+class SearchSerializer(WhichLogSerializer):
+    text = s.CharField(max_length=200, trim_whitespace=False, help_text="Found in any letter case. It is no pattern.")
+
+
+class MatchSerializer(s.Serializer):
+    replica = s.CharField()
+    line = s.CharField()
+
+
+class FoundSerializer(s.Serializer):
+    matches = MatchSerializer(many=True)
+    more = s.BooleanField(help_text=f"There are more than these {MOST}.")
+
+
+class MetricsSerializer(s.Serializer):
+    name = s.CharField(required=False, help_text="Only this curve.")
+    points = s.IntegerField(default=curves.POINTS, min_value=10, max_value=MOST_POINTS, help_text="At most, in each.")
+
+
+_NUMBER = {"oneOf": [{"type": "number"}, {"type": "string", "enum": ["NaN", "Infinity", "-Infinity"]}]}
+
+
+@extend_schema_field(_NUMBER)
+class AnyNumber(s.Field):
+    def to_representation(self, value: float) -> float | str:
+        return curves.json_number(value)
+
+
+class SeriesSerializer(s.Serializer):
+    name = s.CharField()
+    points = s.ListField(child=s.ListField(child=AnyNumber()), help_text="Pairs of a step and its value.")
+    last = AnyNumber()
+
+
 @extend_schema(summary="Read a job's log", parameters=[LogSerializer], responses={(200, "text/plain"): str})
 @api_view(["GET"])
 def logs(request: Request, id: str) -> HttpResponseBase:
@@ -32,6 +72,23 @@ def logs(request: Request, id: str) -> HttpResponseBase:
     if asked["follow"]:
         return downloads.followed_log(request, job, replica, attempt)
     return downloads.whole_log(request, job, replicas)
+
+
+@extend_schema(summary="Search a job's log", parameters=[SearchSerializer], responses=FoundSerializer)
+@api_view(["GET"])
+def search_logs(request: Request, id: str) -> Response:
+    job, asked = reading.job(request, id), reading.parameters(request, SearchSerializer)
+    replicas = replicas_of(job, asked.get("replica", "").lower(), asked.get("attempt"))
+    return Response(FoundSerializer(search(replicas, asked["text"])).data)
+
+
+@extend_schema(summary="List a job's curves", parameters=[MetricsSerializer], responses=page_of(SeriesSerializer))
+@api_view(["GET"])
+def metrics(request: Request, id: str) -> Response:
+    """The numbers in its log, joined across attempts and thinned."""
+    job, asked = reading.job(request, id), reading.parameters(request, MetricsSerializer)
+    found = curves.series(job, [asked["name"]] if "name" in asked else (), asked["points"])
+    return single_page(SeriesSerializer(found, many=True).data)
 
 
 def replicas_of(job: Job, name: str, attempt: int | None) -> list[Replica]:

@@ -1,0 +1,82 @@
+"""A job's events and log lines as server-sent events."""
+
+import json
+import re
+from collections.abc import Set
+from dataclasses import dataclass
+
+from django.http import HttpResponseBase
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import serializers as s
+from rest_framework.decorators import api_view
+from rest_framework.request import Request
+
+from jobs.api import reading
+from jobs.api.logs import replicas_of
+from jobs.api.shapes import EventSerializer
+from jobs.live import streams
+from jobs.logs.following import Follower
+from jobs.models import Event, Job
+from jobs.spec import Problem, SpecError
+from jobs.states import FINAL
+
+_POSITION = re.compile(r"([0-9]{1,9})-([1-9][0-9]{0,8})-([0-9]{1,18})")  # event, attempt, log chunk
+_LAST_EVENT_ID = OpenApiParameter("Last-Event-ID", str, OpenApiParameter.HEADER, description="Go on after this one.")
+
+
+class StreamSerializer(s.Serializer):
+    logs = s.BooleanField(default=True, help_text="With false, only changes of state.")
+    replica = s.CharField(required=False, help_text="Only this replica's log.")
+    from_attempt = s.IntegerField(default=1, min_value=1, max_value=10**8, help_text="Leave out earlier logs.")
+
+
+@dataclass
+class Feed:
+    log: Follower
+    told: int  # the number of the last event
+    with_log: bool
+
+    def read(self, _: Set[str]) -> streams.Batch:
+        # The state is read first, so that what follows holds all that happened before the end.
+        state = Job.objects.values_list("state", flat=True).get(pk=self.log.job_id)
+        before = self.log.attempt, self.log.cursor
+        news = self.log.read() if self.with_log else None
+        more = bool(news and news.more)
+        # While an attempt's lines are being caught up with, its stop waits behind them.
+        stop = news.attempt.stopping_at if news and news.attempt and more else None
+        parts = []
+        for event in Event.objects.filter(job=self.log.job_id, number__gt=self.told):
+            if stop and event.at >= stop:
+                break
+            self.told = event.number
+            parts.append(self._event("state", EventSerializer(event).data, *before))
+        if news and news.attempt and news.page.pieces:
+            pieces = [{"replica": replica, "text": text} for replica, text in news.page.pieces]
+            data = {"attempt": news.attempt.number, "pieces": pieces}
+            parts.append(self._event("log", data, self.log.attempt, self.log.cursor))
+        if last := state in FINAL and not more:
+            parts.append(self._event("end", {"state": state}, self.log.attempt, self.log.cursor))
+        return streams.Batch("".join(parts), more, last)
+
+    def _event(self, name: str, data: object, attempt: int, cursor: int) -> str:
+        return streams.event(name, json.dumps(data), f"{self.told}-{attempt}-{cursor}")
+
+
+@extend_schema(
+    summary="Follow a job",
+    parameters=[StreamSerializer, _LAST_EVENT_ID],
+    responses={(200, streams.EVENT_STREAM): str},
+)
+@api_view(["GET"])
+def stream(request: Request, id: str) -> HttpResponseBase:
+    """Server-sent events, each with JSON data: `state` for every event of the job, `log` for lines, and last `end`."""
+    job, asked = reading.job(request, id), reading.parameters(request, StreamSerializer)
+    if replica := asked.get("replica", "").lower():
+        replicas_of(job, replica, None)
+    position = _POSITION.fullmatch(request.headers.get("Last-Event-ID") or f"0-{asked['from_attempt']}-0")
+    if not position:
+        raise SpecError([Problem("Last-Event-ID", "Expected the id of an event of this stream, such as 3-1-250.")])
+    told, attempt, cursor = map(int, position.groups())
+    feed = Feed(Follower(job.pk, attempt, replica, cursor), told, asked["logs"])
+    channels = {f"job:{job.pk}", f"log:{job.pk}"} if asked["logs"] else {f"job:{job.pk}"}
+    return streams.stream(request, feed.read, teams=[job.team_id], channels=channels, pace=0.05)

@@ -1,0 +1,112 @@
+from collections import Counter
+from typing import Any
+
+from django.db.models import Prefetch, QuerySet
+from drf_spectacular.utils import extend_schema, extend_schema_field, extend_schema_view
+from rest_framework import serializers as s
+from rest_framework.decorators import api_view
+from rest_framework.exceptions import NotFound, PermissionDenied
+from rest_framework.generics import ListAPIView
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.reverse import reverse
+
+from jobs import sweeps
+from jobs.api import reading
+from jobs.api.logs import AnyNumber
+from jobs.api.schema import IDEMPOTENCY_KEY, component, json_or_yaml
+from jobs.models import Job, Sweep
+from jobs.spec.problems import clip
+
+
+class EntrySerializer(s.Serializer):
+    id = s.CharField(source="job.pk")
+    name = s.CharField(source="job.name")
+    state = s.CharField(source="job.state")
+    parameters = s.DictField(child=s.CharField())
+    value = AnyNumber(allow_null=True, help_text="The metric's last value.")
+    rank = s.IntegerField(allow_null=True, help_text="1 is the best. NaN has none.")
+
+
+class ListedSweepSerializer(s.ModelSerializer):
+    team = s.CharField(source="team.slug")
+    owner = s.CharField(source="owner.username")
+    parameters = s.ListField(child=s.CharField())
+    states = s.SerializerMethodField(help_text="How many of its jobs are in each state.")
+
+    class Meta:
+        model = Sweep
+        fields = ["id", "name", "team", "owner", "parameters", "max_parallel", "metric", "goal", "created_at", "states"]
+
+    def get_states(self, sweep: Sweep) -> dict[str, int]:
+        return Counter(job.state for job in sweep.jobs.all())
+
+
+class SweepSerializer(ListedSweepSerializer):
+    best = s.SerializerMethodField(help_text="The id of the job that ranks first.")
+    jobs = s.SerializerMethodField(help_text="Best first.")
+
+    class Meta(ListedSweepSerializer.Meta):
+        fields = [*ListedSweepSerializer.Meta.fields, "best", "jobs"]
+
+    def get_states(self, sweep: Sweep) -> dict[str, int]:
+        return Counter(entry.job.state for entry in self.context["ranking"])
+
+    def get_best(self, sweep: Sweep) -> str | None:
+        return next((entry.job.pk for entry in self.context["ranking"] if entry.rank), None)
+
+    @extend_schema_field(EntrySerializer(many=True))
+    def get_jobs(self, sweep: Sweep) -> Any:
+        return EntrySerializer(self.context["ranking"], many=True).data
+
+
+class RankingSerializer(s.Serializer):
+    metric = s.CharField(required=False, help_text="Rank by this one, in place of the sweep's own.")
+    goal = s.ChoiceField(["min", "max"], required=False)
+
+
+@extend_schema_view(get=extend_schema(summary="List your teams' sweeps"))
+class Sweeps(ListAPIView):
+    queryset = Sweep.objects.none()
+    serializer_class = ListedSweepSerializer
+
+    def get_queryset(self) -> QuerySet[Sweep]:
+        states = Prefetch("jobs", Job.objects.only("sweep", "state"))
+        return sweeps.visible_to(self.request.user).prefetch_related(states).order_by("-created_at")
+
+    @extend_schema(
+        summary="Submit a sweep",
+        parameters=[IDEMPOTENCY_KEY],
+        request=json_or_yaml(component("SweepSpec")),
+        responses={201: SweepSerializer},
+    )
+    def post(self, request: Request) -> Response:
+        """All of its jobs are accepted, or none."""
+        made = sweeps.submit(reading.document(request), request.user, reading.idempotency_key(request))
+        return Response(_shown(made), 201, headers={"Location": reverse("api:sweep", args=[made.pk])})
+
+
+@extend_schema(summary="Show a sweep, ranked", parameters=[RankingSerializer], responses=SweepSerializer)
+@api_view(["GET"])
+def sweep(request: Request, id: str) -> Response:
+    return Response(_shown(_sweep(request, id), **reading.parameters(request, RankingSerializer)))
+
+
+@extend_schema(summary="Cancel all jobs of a sweep", request=None, responses=SweepSerializer)
+@api_view(["POST"])
+def cancel(request: Request, id: str) -> Response:
+    found = _sweep(request, id)
+    if not sweeps.may_be_changed_by(found, request.user):
+        raise PermissionDenied(f"Only {found.owner} and the leads of {found.team} may cancel this sweep.")
+    sweeps.cancel_all(found, request.user)
+    return Response(_shown(found))
+
+
+def _sweep(request: Request, id: str) -> Sweep:
+    if found := sweeps.visible_to(request.user).filter(pk=id.lower()).first():
+        return found
+    raise NotFound(f"Your teams have no sweep {clip(id)}.")
+
+
+def _shown(sweep: Sweep, **ranked_by: str) -> Any:
+    return SweepSerializer(sweep, context={"ranking": sweeps.ranking(sweep, **ranked_by)}).data | ranked_by
