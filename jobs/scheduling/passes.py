@@ -25,8 +25,9 @@ def run_pass() -> None:
     now = timezone.now()
     reading = snapshot.read(now)
     apply(plan(reading.snapshot), reading, now)
-    if not Installation.objects.filter(pk=1).update(scheduled_at=now):
-        Installation.objects.update_or_create(pk=1, defaults={"scheduled_at": now})
+    timing = {"scheduled_at": now, "pass_duration": timezone.now() - now}
+    if not Installation.objects.filter(pk=1).update(**timing):
+        Installation.objects.update_or_create(pk=1, defaults=timing)
 
 
 def apply(decided: Plan, reading: Reading, now: datetime) -> None:
