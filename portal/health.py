@@ -1,6 +1,6 @@
 """What a load balancer or a supervisor asks."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.db import Error
 from django.http import HttpRequest, JsonResponse
@@ -29,13 +29,17 @@ def readyz(request: HttpRequest) -> JsonResponse:
         installation = Installation.get()
     except Error:
         return _answer({"database": False})
-    signs = {
+    signs = signs_of_life(installation)
+    alive = {name: at is not None and timezone.now() - at < _SILENCE for name, at in signs.items()}
+    return _answer({"database": True, **alive})
+
+
+def signs_of_life(installation: Installation) -> dict[str, datetime | None]:
+    return {
         "worker": installation.ticked_at,
         "scheduler": installation.scheduled_at,
         "watcher": installation.watched_at,
     }
-    alive = {name: at is not None and timezone.now() - at < _SILENCE for name, at in signs.items()}
-    return _answer({"database": True, **alive})
 
 
 def _answer(parts: dict[str, bool]) -> JsonResponse:

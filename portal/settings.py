@@ -133,14 +133,12 @@ vars().update(env.email("EMAIL_URL", "consolemail://"))
 EMAIL_TIMEOUT = 10
 DEFAULT_FROM_EMAIL = env.str("SLIPWAY_FROM_EMAIL", f"slipway@{_url.hostname}")
 
+LOGGING_CONFIG = "portal.logs.configure"
 LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
-    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["console"], "level": env.str("SLIPWAY_LOG_LEVEL", "INFO")},
-    "loggers": {name: {"level": "WARNING"} for name in ("celery", "httpx")},
+    "format": env.str("SLIPWAY_LOG_FORMAT", "plain" if SLIPWAY_SANDBOX else "json"),
+    "level": env.str("SLIPWAY_LOG_LEVEL", "INFO"),
 }
+SLIPWAY_METRICS_TOKEN = os.environ.get("SLIPWAY_METRICS_TOKEN", "").strip()
 
 # Sign-in
 
@@ -212,7 +210,6 @@ CELERY_TASK_PUBLISH_RETRY = False
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_DEFAULT_QUEUE = "attempts"
 CELERY_TASK_ROUTES = {"jobs.tasks.schedule": {"queue": "schedule"}, "jobs.tasks.tick": {"queue": "schedule"}}
-CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_BEAT_SCHEDULE = {
     "tick": {"task": "jobs.tasks.tick", "schedule": 2, "options": {"expires": 10}},
