@@ -5,6 +5,7 @@ from datetime import timedelta
 from jobs import lifecycle, scaling
 from jobs.attempts import launching
 from jobs.attempts.nodes import give_up_lost_nodes
+from jobs.attempts.remains import yield_to_stranger
 from jobs.attempts.step import Seconds, Step
 from jobs.attempts.verdicts import IMAGE_REASONS, Verdict, bad_image
 from jobs.clusters.client import Refused
@@ -22,6 +23,8 @@ _TELLING_EVENTS = ("TriggeredScaleUp", "NotTriggerScaleUp", "Nominated", "Pullin
 
 def scale(step: Step) -> Seconds:
     attempt, pool = step.attempt, step.attempt.pool
+    if not attempt.launched_at and yield_to_stranger(attempt):
+        return 0
     left = attempt.created_at + pool.scale_deadline - step.now
     if left <= timedelta(0):
         scaling.back_off(pool)
@@ -36,6 +39,8 @@ def scale(step: Step) -> Seconds:
 
 def start(step: Step) -> Seconds:
     attempt, cluster = step.attempt, step.cluster
+    if not attempt.launched_at and yield_to_stranger(attempt):
+        return 0
     waited = step.now - (attempt.starting_at or attempt.created_at)
     if not cluster.is_reachable():
         # Once launched, nothing is known of it, and nothing is decided.
