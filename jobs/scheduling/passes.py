@@ -12,10 +12,12 @@ from jobs.scheduling import rows, snapshot
 from jobs.scheduling.planner import model
 from jobs.scheduling.planner.decisions import Plan, PoolSize
 from jobs.scheduling.planner.planning import plan
+from jobs.scheduling.planner.reasons import FRONT
 from jobs.scheduling.snapshot import Reading, Told
 from jobs.states import Cause, State
 
-MOST_EXPLANATIONS = 500  # admissions commit with them, so the rest are left to the next pass, which follows at once
+# Behind the front of the lines. Admissions commit with them, so the rest are left to a pass that follows at once.
+MOST_EXPLANATIONS = 500
 
 
 @transaction.atomic
@@ -32,9 +34,10 @@ def run_pass() -> None:
 
 def apply(decided: Plan, reading: Reading, now: datetime) -> None:
     news = _news(decided, reading)
-    if decided.unfinished or len(news) > MOST_EXPLANATIONS:
+    most = MOST_EXPLANATIONS + sum(explanation.place < FRONT for explanation in news)
+    if decided.unfinished or len(news) > most:
         wakeups.schedule()
-    news = news[:MOST_EXPLANATIONS]
+    news = news[:most]
     old_holds = {hold.job_id: hold for hold in reading.snapshot.holds}
     holds = [hold for hold in decided.holds if not _same(hold, old_holds.get(hold.job_id))]
     lapsed = old_holds.keys() - {hold.job_id for hold in decided.holds}
@@ -122,13 +125,13 @@ def _admit(decided: Plan, reading: Reading, unchanged: set[str]) -> None:
 
 
 def _news(decided: Plan, reading: Reading) -> list[lifecycle.Explanation]:
-    """The explanations that differ from what the rows say, front of the line first."""
+    """The explanations that differ from what the rows say: the front of the lines, then new reasons, then the rest."""
     news = []
-    for wait in sorted(decided.waits, key=lambda wait: wait.place):
+    for wait in decided.waits:
         told = Told(wait.code, wait.message, wait.place, rows.moment(wait.estimated_start), wait.promised)
         if told != reading.told[wait.job.id]:
             news.append(lifecycle.Explanation(wait.job.id, wait.code, wait.message, wait.place, *told[3:]))
-    return news
+    return sorted(news, key=lambda new: (new.place >= FRONT, new.code == reading.told[new.job_id].code, new.place))
 
 
 def _same(hold: model.Hold, old: model.Hold | None) -> bool:

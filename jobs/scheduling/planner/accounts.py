@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from jobs.scheduling.planner.gangs import NOTHING, Size
 from jobs.scheduling.planner.model import NEVER, Attempt, Job, Pool
@@ -85,9 +86,11 @@ class Account:
         free = self.free.minus(self.held) if self.holds else self.free
         if free.covers(need):
             return ALREADY
-        for tenant in sorted(self.uses, key=lambda tenant: tenant.until):
-            free = free.plus(self.uses[tenant])
-            if free.covers(need):
+        gpus, cpu, memory = free  # unpacked, since a search of a large pool spends its time here
+        for tenant in sorted(self.uses, key=attrgetter("until")):
+            size = self.uses[tenant]
+            gpus, cpu, memory = gpus + size.gpus, cpu + size.cpu, memory + size.memory
+            if gpus >= need.gpus and cpu >= need.cpu and memory >= need.memory:
                 return tenant.until
         return None
 

@@ -20,13 +20,10 @@ PATIENCE = 120  # an attempt that overstays by more is stuck, and nothing counts
 class Offer(NamedTuple):
     """A pool that could take a job, and the job's gang at that pool's sizes."""
 
+    pool: Pool
     room: Room
     gang: Gang
     rank: tuple[int, Decimal]  # the job's preference, then the price; lower is better
-
-    @property
-    def pool(self) -> Pool:
-        return self.room.pool
 
 
 @dataclass(frozen=True)
@@ -59,7 +56,7 @@ class Board:
         self.bookings: dict[str, Booking] = {}  # by job id
         self.reservations: dict[Room, Booking] = {}  # at most one a pool
         self._fitting: dict[Demand, list[Offer]] = {}
-        self._offers: dict[tuple[Team, Demand], list[Offer]] = {}
+        self._offers: dict[Job, list[Offer]] = {}
         for attempt in snapshot.attempts:
             self._move_in(attempt)
         for room in self.rooms.values():
@@ -69,14 +66,13 @@ class Board:
 
     def offers(self, job: Job) -> list[Offer]:
         """The pools that could ever take the job, best first."""
-        team, demand = key = job.team, job.demand
-        if key not in self._offers:
-            self._offers[key] = [
+        if job not in self._offers:
+            self._offers[job] = [
                 offer
-                for offer in self._pools_that_fit(demand)
-                if eligibility.may_see(team, offer.pool) and not eligibility.forbidden(team, demand, offer.pool)
+                for offer in self._pools_that_fit(job.demand)
+                if eligibility.permits(job.team, job.demand.volumes, offer.gang.gpus, offer.pool)
             ]
-        return self._offers[key]
+        return self._offers[job]
 
     def open_offers(self, job: Job) -> list[Offer]:
         """Those that it may take now, if there is room and quota."""
@@ -187,7 +183,7 @@ class Board:
     def _pools_that_fit(self, demand: Demand) -> list[Offer]:
         if demand not in self._fitting:
             offers = [
-                Offer(room, gang_of(demand.roles, room.pool.shape), _rank(demand, room.pool))
+                Offer(room.pool, room, gang_of(demand.roles, room.pool.shape), _rank(demand, room.pool))
                 for room in self.rooms.values()
                 if not eligibility.unwanted(demand, room.pool) and not eligibility.too_small(demand, room.pool)
             ]

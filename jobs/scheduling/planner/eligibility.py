@@ -1,5 +1,6 @@
 """Where a job could run if nothing else did, and why not elsewhere."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -49,8 +50,14 @@ def unwanted(demand: Demand, pool: Pool) -> Objection | None:
     return None
 
 
+def permits(team: Team, volumes: frozenset[int], gpus: int, pool: Pool) -> bool:
+    """The team's side of the question, without the wording: this runs for each waiting job and pool."""
+    within_quota = not gpus or gpus <= min(_limit(team, pool.gpu_type), _member_cap(team))
+    return within_quota and may_see(team, pool) and _can_mount(team, volumes, pool)
+
+
 def forbidden(team: Team, demand: Demand, pool: Pool) -> Objection | None:
-    if demand.volumes and not demand.volumes <= team.volumes.get(pool.cluster.name, set()):
+    if not _can_mount(team, demand.volumes, pool):
         return Objection("volumes", "A volume that the job mounts, or keeps its outputs on, does not reach it.")
     return over_quota(team, demand.gpus, [pool.gpu_type or ""])
 
@@ -58,7 +65,7 @@ def forbidden(team: Team, demand: Demand, pool: Pool) -> Objection | None:
 def over_quota(team: Team, gpus: int, gpu_types: Sequence[str]) -> Objection | None:
     if not gpus:
         return None
-    limits = {name: team.quotas[name].limit for name in gpu_types if name in team.quotas and team.quotas[name].limit}
+    limits = {name: limit for name in gpu_types if (limit := _limit(team, name))}
     if not limits:
         others = [name for name, quota in team.quotas.items() if quota.limit]
         if not others:
@@ -68,7 +75,7 @@ def over_quota(team: Team, gpus: int, gpu_types: Sequence[str]) -> Objection | N
     if gpus > max(limits.values()):
         most = " or ".join(words.gpus(limit, name) for name, limit in limits.items())
         return Objection("roles", f"The job needs {words.count(gpus, 'GPU')}; the limit of {team.slug} is {most}.")
-    if team.max_gpus_per_member is not None and gpus > team.max_gpus_per_member:
+    if gpus > _member_cap(team):
         most = f"a member of {team.slug} may hold {team.max_gpus_per_member}"
         return Objection("roles", f"The job needs {words.count(gpus, 'GPU')}; {most}.")
     return None
@@ -120,6 +127,18 @@ def _nearest_miss(team: Team, demand: Demand, pools: Sequence[Pool]) -> Objectio
     each = " ".join(f"{pool.name}: {found.message}" for pool, found in reasons[:5])
     paths = {found.path for _, found in reasons}
     return Objection(paths.pop() if len(paths) == 1 else "placement", f"No pool can take the job. {each}")
+
+
+def _limit(team: Team, gpu_type: str | None) -> int:
+    return team.quotas[gpu_type].limit if gpu_type in team.quotas else 0
+
+
+def _member_cap(team: Team) -> float:
+    return math.inf if team.max_gpus_per_member is None else team.max_gpus_per_member
+
+
+def _can_mount(team: Team, volumes: frozenset[int], pool: Pool) -> bool:
+    return not volumes or volumes <= team.volumes.get(pool.cluster.name, set())
 
 
 def _oversized(role: Role, node: Size, has: str) -> Objection | None:

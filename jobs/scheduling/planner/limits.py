@@ -31,11 +31,18 @@ class Charge(NamedTuple):
 class Limits:
     def __init__(self) -> None:
         self._limits: dict[tuple[object, ...], Limit] = {}
+        self._charges: dict[tuple[Job, str | None, int], list[Charge]] = {}
         # GPUs by team and type: of attempts that are not leaving, and of jobs for which others are leaving.
         self.kept: Counter[tuple[Team, str | None]] = Counter()
         self.claimed: Counter[tuple[Team, str | None]] = Counter()
 
     def charges(self, job: Job, gpu_type: str | None, gpus: int) -> list[Charge]:
+        key = (job, gpu_type, gpus)
+        if key not in self._charges:
+            self._charges[key] = self._work_out(job, gpu_type, gpus)
+        return self._charges[key]
+
+    def _work_out(self, job: Job, gpu_type: str | None, gpus: int) -> list[Charge]:
         team, charges = job.team, []
         if gpus and gpu_type:
             most = team.quotas.get(gpu_type, NO_QUOTA).limit
@@ -58,7 +65,7 @@ class Limits:
 
     def within_guarantee(self, team: Team, gpu_type: str | None, gpus: int) -> bool:
         """Whether the team has a right to so many more GPUs."""
-        return gpus > 0 and self.surplus(team, gpu_type) + self.claimed[team, gpu_type] + gpus <= 0
+        return 0 < gpus <= -self.surplus(team, gpu_type) - self.claimed.get((team, gpu_type), 0)
 
     def _limit(self, code: Reason, most: int, *of: object) -> Limit:
         key = (code, *of)

@@ -26,7 +26,8 @@ def turns(board: Board, jobs: Iterable[Job]) -> Iterator[Job]:
 
 
 def _standing(board: Board, job: Job) -> tuple[int, float, float, str]:
-    claims = [_claim(board, job, offer) for offer in board.offers(job) if offer.gang.gpus]
+    by_gpu_type = {offer.pool.gpu_type: offer for offer in board.offers(job) if offer.gang.gpus}
+    claims = [_claim(board, job, offer) for offer in by_gpu_type.values()]
     # A job that needs no GPU takes none from anyone.
     tier, use = min(claims, default=(_UNDER_GUARANTEE, 0))
     return tier, use, job.created_at, job.id

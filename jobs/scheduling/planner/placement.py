@@ -70,6 +70,8 @@ def notes(board: Board, job: Job, chosen: Option | None, others: list[Option] | 
 
 
 def _seats(board: Board, job: Job, offer: Offer) -> Seats | None:
+    if offer.room.is_too_full(offer.gang):
+        return None
     charges = board.charges(job, offer)
     for state in (State.STARTING, State.SCALING):
         end = board.latest_end(job, offer.pool, state, board.now)

@@ -3,7 +3,7 @@
 from jobs.scheduling.planner import estimates, holds, order, placement, reasons, reservations, resizing, scaling
 from jobs.scheduling.planner.board import Board, Offer
 from jobs.scheduling.planner.decisions import Plan
-from jobs.scheduling.planner.model import Job, Snapshot
+from jobs.scheduling.planner.model import HIGH, Job, Snapshot
 from jobs.scheduling.planner.preemption import preempt
 from jobs.states import HoldKind, Scaler
 
@@ -62,6 +62,10 @@ def _take_turn(board: Board, job: Job) -> None:
     if own:
         board.lift(own)
     if _start(board, job, offers):
+        return
+
+    if job.priority != HIGH and not any(board.is_entitled(job, offer) for offer in offers):
+        reservations.reserve(board, job, offers, own)
         return
 
     yielding = reservations.outranked(board, job, offers)

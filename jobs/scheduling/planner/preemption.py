@@ -13,7 +13,8 @@ MOST_PER_PASS = 8  # each costs a search of whole pools; the rest follow in the 
 
 def preempt(board: Board, job: Job, offers: list[Offer], *, grow: bool) -> bool:
     """Stops attempts, and holds their room, only if that lets the job start."""
-    for search in (_reclaim, _displace_own):
+    searches = [_reclaim, _displace_own] if job.priority == HIGH else [_reclaim]
+    for search in searches:
         found = [clearing for offer in offers if (clearing := search(board, job, offer, grow))]
         if found:
             _carry_out(board, job, min(found, key=lambda clearing: (clearing.offer.rank[0], clearing.cost)))
@@ -39,8 +40,6 @@ def _reclaim(board: Board, job: Job, offer: Offer, grow: bool) -> Clearing | Non
 
 
 def _displace_own(board: Board, job: Job, offer: Offer, grow: bool) -> Clearing | None:
-    if job.priority != HIGH:
-        return None
     low = {tenant for tenant in board.low_tenants.get(job.team, ()) if _can_be_stopped(tenant)}
     if not low or _enough_for_now(board):
         return None

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 from jobs.scheduling.planner import eligibility, words
-from jobs.scheduling.planner.accounts import ALREADY, Tenant
+from jobs.scheduling.planner.accounts import Tenant
 from jobs.scheduling.planner.board import Board, Booking, Offer
 from jobs.scheduling.planner.decisions import Reason, Wait
 from jobs.scheduling.planner.gangs import Gang, Size
@@ -46,7 +46,11 @@ def why(board: Board, job: Job, *, live: bool) -> tuple[Reason, str]:
         return Reason.CANNOT_RUN, f"It cannot run until an admin changes something. {problems[0].message}"
     if bar := board.bar(job):
         return bar
-    obstacles = [obstacle(board, job, offer, live=live) for offer in offers]
+    obstacles = []
+    for offer in offers:
+        obstacles.append(obstacle(board, job, offer, live=live))
+        if not live and obstacles[-1][0] == Reason.NO_ROOM:
+            return Reason.NO_ROOM, f"Needs {words.need(job.demand, None)}. No pool that it may use has room for it yet."
     codes = [code for code, _ in obstacles]
     code = next((code for code in _NEAREST_FIRST if code in codes), codes[0])
     nearest = [offer for offer, other in zip(offers, codes, strict=True) if other == code]
@@ -61,14 +65,12 @@ def obstacle(board: Board, job: Job, offer: Offer, *, live: bool = True) -> tupl
     if closure := board.closure(job, offer):
         return closure
     charges = board.charges(job, offer)
-    for state in (State.STARTING, State.SCALING):
+    for state in (State.STARTING, State.SCALING) if offer.room.may_grow else (State.STARTING,):
         end = board.latest_end(job, offer.pool, state, board.now)
         blocked = blocking(charges, end)
         if blocked and (state == State.STARTING or offer.room.fit(offer.gang, end, grow=True)):
             return blocked[0].limit.code, _at_limit(job, offer, blocked[0], live)
-    if not live:
-        return Reason.NO_ROOM, f"{offer.pool.name} has no room for it yet."
-    return Reason.NO_ROOM, _no_room(offer)
+    return Reason.NO_ROOM, _no_room(offer) if live else ""
 
 
 def for_resize(board: Board, job: Job, tenant: Tenant) -> str:
@@ -125,7 +127,7 @@ def _no_room(offer: Offer) -> str:
     said = _free(room, gang)
     if room.free_gpus()[0] < gang.gpus:
         return said
-    if room.fits(gang, ALREADY):
+    if not room.is_too_full(gang):
         detail = "The room that would do is held for another job."
     else:
         detail = f"Too few nodes in one zone have {words.size(gang.sizes[0])} free for a replica."

@@ -117,7 +117,7 @@ def soonest_seats(sizes: Sequence[Size], slots: Sequence[Slot], load: dict[Slot,
 
 def _lacks_only_quota(board: Board, job: Job, offer: Offer) -> bool:
     """No room should stand idle for a team that is at its limit."""
-    return bool(blocking(board.charges(job, offer), NEVER)) and offer.room.fits(offer.gang, NEVER)
+    return not offer.room.is_too_full(offer.gang) and bool(blocking(board.charges(job, offer), NEVER))
 
 
 def _soonest_booking(board: Board, job: Job, offer: Offer) -> Booking | None:
@@ -142,10 +142,9 @@ def _waits_for_room(room: float, quota: float) -> bool:
 
 def _wait_for_limits(board: Board, job: Job, offers: list[Offer]) -> None:
     """The first job that a limit blocks gets what comes free under it. The order is stable, so this is not stored."""
-    blocked = [blocking(board.charges(job, offer), NEVER) for offer in offers]
-    if not all(blocked):
+    if not all(blocking(board.charges(job, offer), NEVER) for offer in offers):
         return
-    for limit, amount in blocked[0]:
+    for limit, amount in blocking(board.charges(job, offers[0]), NEVER):
         if not limit.awaited_by and (time := limit.time_for(amount)) is not None:
             limit.awaited_by = job.id
             limit.hold(job.id, board.now if time == NEVER else max(time, board.now), amount)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
-from jobs.scheduling.planner.accounts import Account, Tenant
+from jobs.scheduling.planner.accounts import ALREADY, Account, Tenant
 from jobs.scheduling.planner.gangs import NOTHING, Gang, Size
 from jobs.scheduling.planner.model import NEVER, Node, Pool
 from jobs.states import Scaler
@@ -71,6 +71,8 @@ class Room:
         self.full_from: dict[tuple[Gang, bool], float] = {}
         self.hopeless: set[tuple[Gang, bool]] = set()
         self.soonest: dict[Gang, tuple[float, Seats] | None] = {}  # it can have become later since, never sooner
+        self._too_full: set[Gang] = set()  # for the whole pass
+        self._fitting: set[Gang] = set()  # until the next gang is seated
         self._ready_gpus = sum(slot.capacity.gpus for slot in self.usable.values())
         self._by_free_gpus: dict[str, dict[int, dict[Slot, None]]] = {}
 
@@ -90,6 +92,7 @@ class Room:
         return idle and not node.retiring and node.name not in self.usable
 
     def seat(self, tenant: Tenant, load: dict[Slot, Size]) -> None:
+        self._fitting.clear()
         for slot, size in load.items():
             before = slot.free.gpus
             slot.use(tenant, size)
@@ -114,8 +117,12 @@ class Room:
             self.full_from[gang, grow] = end
         return seats
 
-    def fits(self, gang: Gang, end: float) -> bool:
-        return bool(self.fit(gang, end, grow=False) or self.fit(gang, end, grow=True))
+    def is_too_full(self, gang: Gang) -> bool:
+        """Whether it does not fit even if nothing were held. In a long queue most turns end here."""
+        if gang not in self._too_full and gang not in self._fitting:
+            fits = self.fit(gang, ALREADY, grow=False) or self.fit(gang, ALREADY, grow=True)
+            (self._fitting if fits else self._too_full).add(gang)
+        return gang in self._too_full
 
     def pack(self, sizes: Sequence[Size], end: float, coming: list[Slot]) -> Seats | None:
         """Takes the fullest nodes that will do, so that whole ones stay whole; new ones come last."""

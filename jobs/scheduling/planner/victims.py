@@ -4,12 +4,13 @@ import heapq
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import NamedTuple
 
 from jobs.scheduling.planner.accounts import Account, Tenant
 from jobs.scheduling.planner.board import Board, Offer
-from jobs.scheduling.planner.gangs import NOTHING, Size
-from jobs.scheduling.planner.model import Job, Team
+from jobs.scheduling.planner.gangs import Size
+from jobs.scheduling.planner.model import NEVER, Job, Team
 from jobs.scheduling.planner.rooms import Seats, Slot, new_nodes
 from jobs.states import State
 
@@ -18,6 +19,9 @@ class Cost(NamedTuple):
     below_guarantee: int  # GPUs that a whole gang takes with it beyond those that its team had borrowed
     lost_work: float  # GPU-seconds
     gpus: int
+
+
+_FREE = Cost(0, 0, 0)
 
 
 class Clearing(NamedTuple):
@@ -53,40 +57,54 @@ class Search:
 
     def _seats(self, slots: Sequence[Slot], victims: list[Tenant]) -> Seats | None:
         """Gives each replica the slot that is cheapest to clear for it, and adds to `victims`."""
-        load: dict[Account, Size] = defaultdict(lambda: NOTHING)
+        load: dict[Slot, Size] = defaultdict(Size)
         indexes: dict[Account, int] = {slot: index for index, slot in enumerate(slots)}
-        heap: list[tuple[Cost, bool, int, int, list[Tenant]]] = []
+        heap: list[tuple[Cost, bool, int, int]] = []
 
-        def consider(index: int, size: Size) -> None:
-            slot = slots[index]
-            more = self._make_room(slot, load[slot].plus(size), victims)
-            if more is not None:
-                cost = self._cost(more, victims)
-                heapq.heappush(heap, (cost, not slot.name, slot.free.gpus - load[slot].gpus, index, more))
+        def push(index: int, cost: Cost | None) -> None:
+            if cost is not None:
+                slot = slots[index]
+                heapq.heappush(heap, (cost, not slot.name, slot.free.gpus - load[slot].gpus, index))
+
+        def cheapest(size: Size) -> tuple[Slot, list[Tenant]] | None:
+            # A slot goes in at a guess that is never too high, and is taken once it comes out at its true cost.
+            while heap:
+                guess, _, _, index = heapq.heappop(heap)
+                more = self._make_room(slots[index], load[slots[index]].plus(size), victims)
+                if more is not None:
+                    if (cost := self._cost(more, victims)) <= guess:
+                        return slots[index], more
+                    push(index, cost)
+            return None
 
         seats: Seats = []
-        sizes = self.offer.gang.sizes
-        for number, size in enumerate(sizes):
-            if number == 0 or size != sizes[number - 1]:
-                heap.clear()
-                for index in range(len(slots)):
-                    consider(index, size)
-            while True:
-                if not heap:
+        for size, replicas in groupby(self.offer.gang.sizes):
+            heap.clear()
+            for index, slot in enumerate(slots):
+                push(index, self._least_cost(slot, size, victims))
+            for _ in replicas:
+                if not (found := cheapest(size)):
                     return None
-                cost, _, _, index, more = heapq.heappop(heap)
-                slot = slots[index]
-                # Victims that were chosen since the slot was priced can have changed its price.
-                if more == self._make_room(slot, load[slot].plus(size), victims) and cost == self._cost(more, victims):
-                    break
-                consider(index, size)
-            seats.append(slot)
-            load[slot] = load[slot].plus(size)
-            victims += more
-            for account in dict.fromkeys([slot, *(account for tenant in more for account in tenant.accounts)]):
-                if account in indexes:
-                    consider(indexes[account], size)
+                slot, more = found
+                seats.append(slot)
+                load[slot] = load[slot].plus(size)
+                victims += more
+                # A victim's other nodes have just become cheaper.
+                for account in {slot, *(account for tenant in more for account in tenant.accounts)} & indexes.keys():
+                    push(indexes[account], _FREE)
         return seats
+
+    def _least_cost(self, slot: Slot, need: Size, victims: list[Tenant]) -> Cost | None:
+        lacking, takeable, youngest = need.gpus - slot.free.gpus, 0, NEVER
+        for tenant, size in slot.uses.items():
+            if tenant.until <= self.board.soon or tenant in self.given or tenant in victims:
+                lacking -= size.gpus
+            elif tenant in self.candidates:
+                takeable += size.gpus
+                youngest = min(youngest, self._age(tenant))
+        if lacking <= 0:
+            return _FREE
+        return Cost(0, lacking * youngest, lacking) if takeable >= lacking else None
 
     def _make_room(self, account: Account, need: Size, victims: list[Tenant]) -> list[Tenant] | None:
         """The further victims after whom the account has `need` free."""
@@ -135,6 +153,8 @@ class Search:
         return self.board.limits.surplus(team, self.offer.pool.gpu_type)
 
     def _lost_work(self, tenant: Tenant) -> float:
-        if tenant.attempt and tenant.attempt.state == State.RUNNING:
-            return max(tenant.gpus, 1) * (self.board.now - tenant.attempt.since)
-        return 0
+        return max(tenant.gpus, 1) * self._age(tenant)
+
+    def _age(self, tenant: Tenant) -> float:
+        attempt = tenant.attempt
+        return self.board.now - attempt.since if attempt and attempt.state == State.RUNNING else 0

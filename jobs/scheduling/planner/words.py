@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from decimal import Decimal
+from functools import lru_cache
 
 from jobs.scheduling.planner.gangs import Demand, Size
 from jobs.spec.units import format_cpu, format_memory
@@ -34,6 +35,7 @@ def price(amount: Decimal) -> str:
     return f"{amount.normalize():f} per GPU-hour"
 
 
+@lru_cache(maxsize=4096)
 def need(demand: Demand, gpu_type: str | None) -> str:
     """Such as "8 a100 GPUs (2 x 4)"."""
     roles = [role for role in demand.roles if role.gpus]

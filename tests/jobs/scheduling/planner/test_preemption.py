@@ -166,5 +166,6 @@ def test_many_reclaims_are_spread_over_passes_that_follow_at_once(world):
         world.running(borrower)
     for _ in range(claims):
         world.submit(claimant)
-    first, second = world.schedule(), world.schedule()
-    assert [(len(plan.preemptions), plan.unfinished) for plan in (first, second)] == [(MOST_PER_PASS, True), (2, False)]
+    plans = [world.schedule() for _ in range(3)]
+    assert [len(plan.preemptions) for plan in plans] == [MOST_PER_PASS, 2, 0]
+    assert (plans[0].unfinished, plans[2].unfinished) == (True, False)
