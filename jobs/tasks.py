@@ -4,7 +4,7 @@ from celery import shared_task
 from django.core.management import call_command
 from django.utils import timezone
 
-from jobs import retention, scaling, wakeups
+from jobs import notices, retention, scaling, wakeups
 from jobs.attempts import advance as attempts
 from jobs.attempts import remains
 from jobs.models import Cluster, Installation
@@ -34,7 +34,7 @@ def sweep_cluster(cluster_id: int) -> None:
 
 @shared_task
 def notify() -> None:
-    pass
+    notices.send_due()
 
 
 @shared_task
