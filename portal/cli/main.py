@@ -3,14 +3,47 @@
 import json
 import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
+from portal.cli.commands import account, jobs, results, secrets, submitting, sweeps
+from portal.cli.terminal import explained
 from portal.sandbox.home import Home
 
 app = typer.Typer(help="Distributed training on Kubernetes.", no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+def _add(group: typer.Typer, commands: Mapping[str, Any]) -> typer.Typer:
+    for name, command in commands.items():
+        group.command(name)(explained(command))
+    return group
+
+
+_add(
+    app,
+    {
+        "login": account.login,
+        "logout": account.logout,
+        "submit": submitting.submit,
+        "list": jobs.list_jobs,
+        "show": jobs.show,
+        "logs": results.logs,
+        "metrics": results.metrics,
+        "download": results.download,
+        "cancel": jobs.cancel,
+        "retry": submitting.retry,
+        "resize": jobs.resize,
+        "quota": account.quota,
+        "import": submitting.import_tfjobs,
+    },
+)
+_SWEEP = {"submit": sweeps.submit, "list": sweeps.list_sweeps, "show": sweeps.show, "cancel": sweeps.cancel}
+app.add_typer(_add(typer.Typer(no_args_is_help=True), _SWEEP), name="sweep", help="Run a job for many values.")
+_SECRETS = {"list": secrets.list_secrets, "set": secrets.set_secret, "remove": secrets.remove_secret}
+app.add_typer(_add(typer.Typer(no_args_is_help=True), _SECRETS), name="secrets", help="Keep secrets for jobs.")
 
 
 @app.command()

@@ -1,0 +1,151 @@
+"""What the client returns: the API's own JSON, with types. /api/docs/ explains each field."""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+Number = float | Literal["NaN", "Infinity", "-Infinity"]  # float() reads them all
+
+
+class Reason(TypedDict):
+    code: str
+    message: str
+
+
+class PlacementNote(TypedDict):
+    pool: str
+    chosen: bool
+    message: str
+
+
+class Replica(TypedDict):
+    name: str
+    role: str
+    index: int
+    state: str
+    node: str
+    gpus: int
+    exit_code: int | None
+    reason: str
+    message: str
+    started_at: str | None
+    finished_at: str | None
+
+
+class Attempt(TypedDict):
+    number: int
+    cluster: str
+    pool: str
+    zone: str
+    gpu_type: str | None
+    outcome: str | None
+    message: str
+    abandoned: bool
+    created_at: str
+    running_at: str | None
+    ended_at: str | None
+    placement_notes: list[PlacementNote]
+    replicas: list[Replica]
+
+
+class Diagnosis(TypedDict):
+    title: str
+    advice: str
+
+
+class Failure(TypedDict):
+    attempt: int
+    message: str
+    replica: str | None
+    exit_code: int | None
+    last_lines: str
+    diagnosis: Diagnosis | None
+
+
+class Job(TypedDict):
+    id: str
+    name: str
+    team: str
+    owner: str
+    sweep: str | None
+    state: str
+    reason: Reason
+    stale: bool
+    place: int | None
+    estimated_start: str | None
+    start_is_promised: bool
+    gpus: int
+    workers: int | None
+    wanted_workers: int | None
+    gpu_hours: float
+    cost: float
+    created_at: str
+    finished_at: str | None
+    spec: dict[str, Any]
+    attempts: list[Attempt]
+    failure: NotRequired[Failure | None]  # not in lists
+
+
+class Event(TypedDict):
+    number: int
+    at: str
+    state: str
+    code: str
+    message: str
+
+
+class StateUpdate(Event):
+    kind: Literal["state"]
+
+
+class LogUpdate(TypedDict):
+    kind: Literal["log"]
+    attempt: int
+    replica: str
+    text: str  # whole lines
+
+
+Update = StateUpdate | LogUpdate
+
+
+class Series(TypedDict):
+    name: str
+    points: list[list[Number]]
+    last: Number
+
+
+class Output(TypedDict):
+    path: str
+    size: int
+    modified: str
+    url: str
+
+
+class Imported(TypedDict):
+    spec: dict[str, Any]
+    notes: list[str]
+
+
+class SweepEntry(TypedDict):
+    id: str
+    name: str
+    state: str
+    parameters: dict[str, str]
+    value: Number | None
+    rank: int | None
+
+
+class ListedSweep(TypedDict):
+    id: str
+    name: str
+    team: str
+    owner: str
+    parameters: list[str]
+    max_parallel: int | None
+    metric: str
+    goal: str
+    created_at: str
+    states: dict[str, int]
+
+
+class Sweep(ListedSweep):
+    best: str | None
+    jobs: list[SweepEntry]
