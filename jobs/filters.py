@@ -1,28 +1,35 @@
 """How a list of jobs is narrowed, on the pages and in the API alike."""
 
+from collections.abc import Collection
+from typing import Any
+
 import django_filters
 from django.contrib.auth import get_user_model
 from django.db.models import Q, QuerySet
 
 from jobs.models import Job
-from jobs.models.fields import choices
 from jobs.states import UNFINISHED, State
 from quotas.models import Team
 
-_STATES = [("unfinished", "unfinished"), *choices(State)]
+_STATES = ["unfinished", *(state.value for state in State)]
 # Only what an index gives: any other order would sort every job that ever ran.
 _ORDERS = {"newest": "-created_at", "oldest": "created_at"}
+
+
+def _one_of(words: Collection[str]) -> dict[str, Any]:
+    hint = f"Use one of: {', '.join(words)}."
+    return {"choices": [(word, word) for word in words], "error_messages": {"invalid_choice": hint}}
 
 
 class JobFilter(django_filters.FilterSet):  # type: ignore[misc]
     """Give it `Job.objects.visible_to(user)`, and the request, which says who `me` is."""
 
     search = django_filters.CharFilter(method="by_words", label="Words of the name, or an id", max_length=200)
-    state = django_filters.MultipleChoiceFilter(method="by_state", choices=_STATES, label="State", distinct=False)
+    state = django_filters.MultipleChoiceFilter(method="by_state", label="State", distinct=False, **_one_of(_STATES))
     team = django_filters.CharFilter(method="by_team", label="Team")
     owner = django_filters.CharFilter(method="by_owner", label="Owner's username, or me")
     sweep = django_filters.CharFilter(field_name="sweep_id", label="Sweep's id")
-    order = django_filters.ChoiceFilter(method="ordered", choices=[(name, name) for name in _ORDERS], label="Order")
+    order = django_filters.ChoiceFilter(method="ordered", label="Order", **_one_of(_ORDERS))
 
     def filter_queryset(self, jobs: QuerySet[Job]) -> QuerySet[Job]:
         return super().filter_queryset(jobs.order_by(_ORDERS["newest"]))  # type: ignore[no-any-return]

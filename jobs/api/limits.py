@@ -11,7 +11,7 @@ from django.http import JsonResponse
 from redis import Redis, RedisError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
-from rest_framework.exceptions import APIException
+from rest_framework.exceptions import APIException, Throttled
 from rest_framework.request import Request
 from rest_framework.throttling import BaseThrottle
 
@@ -78,15 +78,17 @@ class RateLimit(BaseThrottle):
         key = f"slipway:rate:{request.user.pk}"
         try:
             with _redis(settings.REDIS_URL).pipeline() as pipeline:
-                _, count, self._left = pipeline.set(key, 0, ex=_WINDOW, nx=True).incr(key).ttl(key).execute()
+                pipeline.set(key, 0, ex=_WINDOW, nx=True)
+                pipeline.incr(key)
+                pipeline.ttl(key)
+                _, count, left = pipeline.execute()
         except RedisError as error:
             log.warning("Requests are not counted while Redis does not answer: %s", error)
             RateLimit._resting_until = time.monotonic() + _REST
             return True
-        return bool(count <= settings.SLIPWAY_API_RATE)
-
-    def wait(self) -> float:
-        return float(max(self._left, 1))
+        if count > settings.SLIPWAY_API_RATE:
+            raise Throttled(max(left, 1), f"A user may send {settings.SLIPWAY_API_RATE:,} requests a minute.")
+        return True
 
 
 @cache

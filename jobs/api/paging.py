@@ -21,7 +21,7 @@ class Pages(CursorPagination):
     def get_ordering(self, request: Request, queryset: QuerySet, view: object) -> tuple[str, ...]:
         return tuple(map(str, queryset.query.order_by))
 
-    def paginate_queryset(self, queryset: QuerySet, request: Request, view: Any = None) -> list[Any] | None:
+    def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Any] | None:
         try:
             return super().paginate_queryset(queryset, request, view)
         except (NotFound, ValidationError, ValueError, DataError):

@@ -14,7 +14,7 @@ from jobs.submission import spec_of
 
 
 class Money(s.FloatField):
-    def to_representation(self, value: Any) -> float:
+    def to_representation(self, value: Any) -> Any:
         return round(float(value), 4)
 
 

@@ -21,6 +21,7 @@ from jobs.spec import Problem, SpecError
 from jobs.states import FINAL
 
 _POSITION = re.compile(r"([0-9]{1,9})-([1-9][0-9]{0,8})-([0-9]{1,18})")  # event, attempt, log chunk
+_EVENT = {"type": "object", "properties": {name: {"type": "string"} for name in ("id", "event", "data")}}
 _LAST_EVENT_ID = OpenApiParameter("Last-Event-ID", str, OpenApiParameter.HEADER, description="Go on after this one.")
 
 
@@ -65,7 +66,7 @@ class Feed:
 @extend_schema(
     summary="Follow a job",
     parameters=[StreamSerializer, _LAST_EVENT_ID],
-    responses={(200, streams.EVENT_STREAM): str},
+    responses={(200, streams.EVENT_STREAM): _EVENT},
 )
 @api_view(["GET"])
 def stream(request: Request, id: str) -> HttpResponseBase:

@@ -99,7 +99,7 @@ class WaitingJobSerializer(s.ModelSerializer):
 @extend_schema(summary="Show who you are", responses=MeSerializer)
 @api_view(["GET"])
 def me(request: Request) -> Response:
-    prefetch_related_objects([request.user], "memberships__team")  # type: ignore[type-var]
+    prefetch_related_objects([request.user], "memberships__team")
     return Response(MeSerializer(request.user).data)
 
 

@@ -32,7 +32,8 @@ def search(replicas: Sequence[Replica], text: str, most: int = MOST) -> Found:
     names, wanted = {replica.pk: replica.name for replica in replicas}, text.lower()
     if not text or "\0" in text:
         return Found([], more=False)
-    chunks, cursor, matches = LogChunk.objects.filter(_may_hold(text), replica__in=names), 0, []
+    chunks, cursor = LogChunk.objects.filter(_may_hold(text), replica__in=names), 0
+    matches: list[Match] = []
     while batch := list(chunks.filter(pk__gt=cursor).values_list("pk", "replica", "text")[:_BATCH]):
         for cursor, replica, printed in batch:
             for line in to_plain(printed).split("\n"):

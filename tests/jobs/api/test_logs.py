@@ -1,0 +1,120 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+from django.utils import timezone
+
+from jobs import lifecycle
+from jobs.models import Job
+from jobs.states import Cause
+from portal.accounts.models import Token
+from tests.e2e.waiting import wait_for
+from tests.jobs.api.conftest import errors
+from tests.jobs.api.rows import finish, queued, running, say, spec, start
+
+
+def events_of(response):
+    fields = {}
+    for line in response.iter_lines():
+        if line:
+            fields.update([line.partition(": ")[::2]])
+        elif "event" in fields:
+            yield fields["id"], fields.pop("event"), json.loads(fields["data"])
+
+
+def story(events):
+    return [data["pieces"][0]["text"] if name == "log" else f"{name} {data['state']}" for _, name, data in events]
+
+
+@pytest.mark.parametrize("accept", ["text/plain", "text/html", "application/json", "*/*", "nonsense"])
+def test_a_log_is_plain_text_as_printed_whatever_is_accepted(api, user, accept):
+    say(job := running(user), printed := "<script>\x1b[1mé\r50%\n")
+    response = api.get(f"jobs/{job.pk}/logs/", headers={"Accept": accept})
+    assert (response.text, response["Content-Type"]) == (printed, "text/plain; charset=utf-8")
+    assert response["X-Content-Type-Options"] == "nosniff"
+
+
+def test_a_log_is_chosen_by_replica_and_attempt(api, user):
+    job = queued(user, 2)
+    route = f"jobs/{job.pk}/logs/"
+    assert api.get(route).text == ""
+    say(start(job), "old\n")
+    start(finish(job, Cause.PREEMPTED))
+    say(job, "one\n", "worker-1")
+    say(job, "zero\n")
+    assert api.get(route).text == "[worker-1] one\n[worker-0] zero\n"
+    assert api.get(f"{route}?replica=worker-0&attempt=1").text == "old\n"
+    assert api.get(f"{route}search/?text=ZER").json()["matches"] == [{"replica": "worker-0", "line": "zero"}]
+    assert "worker-0, worker-1" in errors(api.get(f"{route}?replica=ps-0"), 404)["replica"]
+    assert "attempt" in errors(api.get(f"{route}?attempt=3"), 404)
+    Job.objects.update(logs_removed_at=timezone.now())
+    assert "removed" in errors(api.get(route), 404)[""]
+
+
+def test_metrics_keep_nan(api, user):
+    say(job := running(user), "epoch=1 loss=0.5\nepoch=2 loss=nan\n")
+    [series] = api.get(f"jobs/{job.pk}/metrics/").json()["results"]
+    assert series == {"name": "loss", "points": [[1, 0.5], [2, "NaN"]], "last": "NaN"}
+
+
+def test_a_long_log_is_streamed_whole(http, user):
+    job, chunks = running(user), [f"{number} {'x' * 99}\n" * 5000 for number in range(8)]
+    for chunk in chunks:
+        say(job, chunk)
+    response = http.get(f"jobs/{job.pk}/logs/")
+    assert response.headers["Transfer-Encoding"] == "chunked"
+    assert response.text == "".join(chunks)
+
+
+def test_following_waits_for_the_start_crosses_a_requeue_and_ends_with_the_job(http, user):
+    job = queued(user)
+    with http.stream("GET", f"jobs/{job.pk}/logs/?follow=true") as response:
+        lines = response.iter_lines()
+        say(start(job), "first\n")
+        assert next(lines) == "first"
+        say(start(finish(job, Cause.PREEMPTED)), "second\n")
+        assert http.get(f"jobs/{job.pk}/logs/?follow=true&attempt=1").text == "first\n"
+        finish(job)
+        assert list(lines) == ["second"]
+
+
+def test_a_stream_resumes_after_any_event_with_nothing_lost_or_doubled(http, user):
+    say(job := running(user), "one\n\nevent: end\r\n")
+    say(start(finish(job, Cause.PREEMPTED)), "two\n")
+    route = f"jobs/{finish(job).pk}/stream/"
+    events = list(events_of(http.get(route, headers={"Accept": "text/event-stream"})))
+    assert story(events) == [
+        *("state queued", "state starting", "state running", "one\n\nevent: end\r\n", "state stopping"),
+        *("state queued", "state starting", "state running", "two\n", "state stopping"),
+        *("state succeeded", "end succeeded"),
+    ]
+    for place, (position, _, _) in enumerate(events[:-1], 1):
+        assert story(events_of(http.get(route, headers={"Last-Event-ID": position}))) == story(events[place:])
+    assert "Last-Event-ID" in errors(http.get(route, headers={"Last-Event-ID": "x"}), 400)
+
+
+def test_the_stream_of_a_job_that_never_started_ends(http, user):
+    job = queued(user)
+    with http.stream("GET", f"jobs/{job.pk}/stream/") as response:
+        lifecycle.cancel(job, user)
+        assert story(events_of(response)) == ["state queued", "state cancelled", "end cancelled"]
+
+
+@pytest.mark.parametrize("route", ["stream/", "logs/?follow=true"])
+def test_losing_the_token_ends_an_open_stream(http, user, route):
+    job = running(user)
+    with http.stream("GET", f"jobs/{job.pk}/{route}") as response, ThreadPoolExecutor(1) as thread:
+        Token.objects.update(revoked_at=timezone.now())
+        reading = thread.submit(response.read)
+        wait_for(lambda: say(job, "more\n") or reading.done())
+        assert b"event: end" not in reading.result()
+
+
+def test_thirty_open_streams_leave_connections_for_a_submission(http, user):
+    say(job := running(user), "hello\n")
+    with ExitStack() as stack:
+        responses = [stack.enter_context(http.stream("GET", f"jobs/{job.pk}/logs/?follow=1")) for _ in range(30)]
+        readers = [response.iter_lines() for response in responses]
+        assert {next(lines) for lines in readers} == {"hello"}
+        assert http.post("jobs/", json=spec()).status_code == 201
