@@ -1,9 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PINS := $(wildcard constraints.txt)
-INSTALL := $(BIN)/python -m pip install --quiet $(addprefix -c ,$(PINS))
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(addprefix -c ,$(PINS))
 
-.PHONY: run test lint browser
+.PHONY: run test lint browser wheel-check
 
 run: .venv/.run
 	@exec $(BIN)/slipway sandbox $(ARGS)
@@ -17,6 +17,14 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	DJANGO_SETTINGS_MODULE=tests.settings $(BIN)/python manage.py makemigrations --check --dry-run
+
+# Trains the example from the wheel, installed outside the checkout.
+wheel-check: $(BIN)/pip
+	set -e; place=$$(mktemp -d); trap 'rm -rf "$$place"' EXIT; \
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir "$$place" .; \
+	$(PYTHON) -m venv "$$place/venv"; \
+	"$$place/venv/bin/pip" install --quiet -c constraints.txt "$$place"/*.whl; \
+	cd "$$place"; SLIPWAY_HOME="$$place/home" venv/bin/slipway sandbox --once --port 0
 
 # The system's Chromium; else the system's package, as root; else Playwright's own build.
 browser: .venv/.dev

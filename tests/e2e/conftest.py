@@ -2,18 +2,33 @@ import os
 
 import pytest
 
+from tests.e2e.jobs import Submitter
 from tests.e2e.sandbox import Sandbox
 
+# Small enough for a test to reach.
+LIMITS = {"SLIPWAY_LOG_LIMIT_MIB": "4", "SLIPWAY_EVALUATOR_GRACE_SECONDS": "15"}
 
-@pytest.fixture(scope="session")
-def sandbox(tmp_path_factory):
+
+def start_or_attach(tmp_path_factory, **variables):
     """A sandbox of this run's own or, to save its start, the running one whose home is SLIPWAY_TEST_HOME."""
     home = os.environ.get("SLIPWAY_TEST_HOME")
-    with Sandbox(home) if home else Sandbox.started(tmp_path_factory.mktemp("sandbox")) as running:
+    return Sandbox(home) if home else Sandbox.started(tmp_path_factory.mktemp("sandbox"), **LIMITS, **variables)
+
+
+@pytest.fixture(scope="package")
+def sandbox(tmp_path_factory):
+    with start_or_attach(tmp_path_factory) as running:
         yield running
+
+
+@pytest.fixture
+def submit(sandbox, request):
+    submitter = Submitter(sandbox, request.node.name[:100])
+    yield submitter
+    submitter.close()
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
-    """The sandbox lives from its first test to the end of the run, so its tests go last."""
+    """A package's sandbox lives from its first test to its last, so those tests stay together."""
     items.sort(key=lambda item: "sandbox" in getattr(item, "fixturenames", ()))

@@ -41,7 +41,7 @@ class Sandbox:
         self.home, self.process = Path(home), process
         summary = json.loads((self.home / "sandbox.json").read_text())
         self.url, self.image, self.users = summary["url"], summary["image"], summary["users"]
-        self.kubeconfigs, self._kubectl = summary["kubeconfigs"], summary["kubectl"]
+        self.kubeconfigs, self.kubectl_path = summary["kubeconfigs"], summary["kubectl"]
         self.env = json.loads((self.home / "env.json").read_text())
         self.busybox_image = self.env.get("SLIPWAY_HELPER_IMAGE")
         self._clients = {}
@@ -87,7 +87,7 @@ class Sandbox:
     def kubectl(self, cluster, *args, input=None):
         """Run with admin rights, and return the output. `input` may be text or a manifest."""
         options = [f"--kubeconfig={self.kubeconfigs[cluster]}", f"--cache-dir={self.home}/kubectl"]
-        return _run([self._kubectl, *options, *args], input=json.dumps(input) if isinstance(input, dict) else input)
+        return _run([self.kubectl_path, *options, *args], input=json.dumps(input) if isinstance(input, dict) else input)
 
     def get(self, cluster, *args):
         return json.loads(self.kubectl(cluster, "get", *args, "--output=json"))

@@ -1,4 +1,4 @@
-setup: pip install --quiet --no-deps "tf-keras==2.22.*" scikit-learn  # the sandbox's image has both already
+setup: pip install --quiet --no-cache-dir --no-deps "tf-keras==2.22.*" scikit-learn  # the sandbox's image has both already
 command: python -u train.py
 roles:
   chief: {replicas: 1, gpus: 0}
