@@ -4,7 +4,7 @@ So a stream has the checks and the filters of its page. It sends each region who
 """
 
 import time
-from collections.abc import Callable, Collection, Set
+from collections.abc import Callable, Collection, Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -28,7 +28,7 @@ class Regions:
     templates: dict[str, str]
     context: Shown
     channels: Set[str]
-    _sent: dict[str, str] = field(default_factory=dict)
+    _sent: Mapping[str, str] = field(default_factory=dict)
     _rests_until: float = 0
 
     def changes(self, news: Set[str]) -> str:

@@ -18,7 +18,7 @@ from jobs.web.job_lists import in_line, rows, stale_among
 from quotas import budgets, ledger
 from quotas.models import Team
 
-_SHOWN = 8
+_SHOWN = 5
 _LOOKED_THROUGH = 50
 _JUST = timedelta(days=1)
 

@@ -21,6 +21,7 @@ from jobs.preview import preview as preview_of
 from jobs.spec import Problem, SpecError, limits, parse_spec, parse_sweep
 from jobs.web import access
 from jobs.web.exports import exports
+from jobs.web.job_lists import rows
 from jobs.web.spec_form import SpecForm, is_sweep
 from quotas import budgets, ledger
 from quotas.models import Team, Viewer
@@ -94,6 +95,9 @@ def save_template(request: HttpRequest) -> HttpResponse:
 
 def form_page(request: HttpRequest, form: SpecForm, **extra: Any) -> HttpResponse:
     teams = [team.slug for team in Team.objects.visible_to(request.user)]
+    earlier = rows(Job.objects.visible_to(request.user).filter(owner=request.user.pk).order_by("-created_at"), 8)
+    if earlier and not form.texts["team"]:
+        form.texts["team"] = earlier[0].team.slug
     if named := form.texts["team"]:
         choices = list(dict.fromkeys([*teams, named]))
     else:
@@ -106,7 +110,7 @@ def form_page(request: HttpRequest, form: SpecForm, **extra: Any) -> HttpRespons
         "limits": limits,
         "examples": EXAMPLES.values(),
         "templates": Template.objects.filter(team__slug__in=teams).select_related("team").defer("spec"),
-        "earlier": Job.objects.visible_to(request.user).filter(owner=request.user.pk).order_by("-created_at")[:8],
+        "earlier": earlier,
     }
     return render(request, "submit/page.html", context | extra)
 

@@ -1,6 +1,8 @@
 // Draws what jobs/web/charts.py describes. A value that is not a number breaks its line, and is marked.
 
 const COLOURS = ["#2f81f7", "#e8710a", "#2da44e", "#d6409f", "#8e6bf0", "#12a5b8", "#c69200", "#e5484d", "#7a869a", "#9a6b3f"];
+const DAYS = [1, 2, 7, 14, 30, 90, 365, 1825].map((count) => count * 86400);
+const STEPS = Array.from({ length: 45 }, (_, index) => [1, 2, 5][index % 3] * 10 ** Math.floor(index / 3));
 const short = new Intl.NumberFormat("en", { maximumSignificantDigits: 4, notation: "compact" });
 const spell = (value) => (value && Math.abs(value) < 1e-3 ? value.toExponential(1) : short.format(value));
 
@@ -49,13 +51,13 @@ class LineChart extends HTMLElement {
     const axis = { stroke: ink("color"), grid: { stroke: ink("borderColor"), width: 1 }, ticks: { show: false }, font: "11px system-ui" };
     const day = (seconds) => new Date(seconds * 1000).toLocaleDateString(undefined, { day: "numeric", month: "short", timeZone: "UTC" });
     const spellX = days ? day : spell;
-    const incrs = days ? [1, 2, 7, 14, 30, 90, 365].map((count) => count * 86400) : undefined;
+    const incrs = days ? DAYS : STEPS;
     return {
       ...this.#size(),
       scales: { x: { time: false }, y: days ? { range: (_, low, high) => [0, high * 1.1 || 1] } : {} },
       axes: [
         { ...axis, size: 26, incrs, space: 60, values: (_, ticks) => ticks.map(spellX) },
-        { ...axis, size: 48, values: (_, ticks) => ticks.map(spell) },
+        { ...axis, size: 44, space: 22, values: (_, ticks) => ticks.map(spell) },
       ],
       series: [
         { label: days ? "day" : "step", value: (_, x) => (x === null ? "" : days ? day(x) : x) },

@@ -9,7 +9,7 @@ let current;
 
 // What the viewer has ticked, opened or is typing in stays, as does what a chart has drawn.
 const callbacks = {
-  beforeAttributeUpdated: (name) => !["checked", "open"].includes(name),
+  beforeAttributeUpdated: (name, node) => name !== "open" && !(node.localName === "input" && ["checked", "value"].includes(name)),
   beforeNodeRemoved: (node) => node.parentNode.localName !== "line-chart",
 };
 htmx.defineExtension("morph", {

@@ -14,10 +14,11 @@ DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 720}
 
 @contextmanager
 def chromium():
-    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
     expect.set_options(timeout=20_000)
     with sync_playwright() as playwright:
+        own = playwright.chromium.executable_path
+        if not (program := next(filter(None, map(shutil.which, ("chromium", "chromium-browser", own))), None)):
+            (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
         yield playwright.chromium.launch(executable_path=program)
 
 

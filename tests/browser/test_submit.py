@@ -1,0 +1,101 @@
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from jobs.models import Job
+from jobs.spec import File, parse_spec, read_document, to_yaml
+from jobs.submission import spec_of
+from tests.browser.chromium import serious_findings, sign_in
+from tests.jobs.web.test_spec_form import EVERYTHING
+
+JOB_PAGE = re.compile(r"/jobs/[a-z0-9]{9}/$")
+
+
+def submit_button(page):
+    return page.get_by_role("button", name="Submit", exact=True)
+
+
+def test_a_newcomer_signs_in_and_submits_the_example_once_with_a_double_click(visit, ada):
+    sign_in(page := visit(None), "ada", "password")
+    page.get_by_role("link", name="Digits on two workers").click()
+    expect(page.locator("#preview")).to_contain_text("It would start at once")
+    expect(page.get_by_label("Workers", exact=True)).to_be_in_viewport()
+    expect(submit_button(page)).to_be_in_viewport()
+    submit_button(page).dblclick()
+    expect(page).to_have_url(JOB_PAGE)
+    assert spec_of(Job.objects.get())["files"].keys() == {"train.py", "classifier.py"}
+
+
+def test_the_preview_follows_what_is_typed(page):
+    page.goto("/jobs/new/")
+    expect(page.locator("#preview")).to_contain_text("$2.00 an hour")
+    page.get_by_label("Workers", exact=True).fill("3")
+    expect(page.locator("#preview")).to_contain_text("$6.00 an hour")
+    expect(page.get_by_label("Workers", exact=True)).to_be_focused()
+
+
+def test_a_refusal_sits_at_its_field_and_loses_neither_text_nor_files(page, tmp_path):
+    for path, content in {"lib/data.bin": b"\0\xff", "run": b"#!/bin/sh\n", "empty": b"", ".git/HEAD": b"x"}.items():
+        (tmp_path / path).parent.mkdir(exist_ok=True)
+        (tmp_path / path).write_bytes(content)
+    page.goto("/jobs/new/")
+    page.get_by_label("Name", exact=True).fill("Mine")
+    page.get_by_label("Image", exact=True).fill("busybox")
+    page.get_by_label("Add a folder").set_input_files(tmp_path)
+    expect(page.get_by_text("Left out: .git.")).to_be_visible()
+    page.get_by_text("Scheduling and placement").click()
+    page.get_by_label("Time limit").fill("12")
+    submit_button(page).click()
+
+    expect(page.get_by_label("Time limit")).to_have_accessible_description(re.compile("12 has no unit"))
+    expect(page.get_by_role("alert")).to_be_focused()
+    assert serious_findings(page) == []
+    page.get_by_label("Time limit").fill("12h")
+    submit_button(page).click()
+    expect(page).to_have_url(JOB_PAGE)
+    files = {"lib/data.bin": File(b"\0\xff"), "run": File(b"#!/bin/sh\n", True), "empty": File(b"")}
+    assert parse_spec(spec_of(Job.objects.get(name="Mine"))).files == files
+
+
+def test_too_much_code_is_refused_at_once_with_its_largest_file(page):
+    page.goto("/jobs/new/")
+    page.get_by_label("Add files").set_input_files({"name": "big.npy", "mimeType": "", "buffer": bytes(5 * 2**20)})
+    expect(page.locator("file-list")).to_contain_text("The largest: big.npy (5.0 MiB)")
+
+
+def test_the_most_code_allowed_is_submitted(page):
+    page.goto("/jobs/new/?example=digits")
+    page.get_by_role("button", name="Remove all").click()
+    content = b"\xff" * 4 * 2**20  # all slashes in base64, which a URL's encoding would make three times as long
+    page.get_by_label("Add files").set_input_files({"name": "big.npy", "mimeType": "", "buffer": content})
+    expect(page.locator("file-list")).to_contain_text("big.npy")
+    submit_button(page).click()
+    expect(page).to_have_url(JOB_PAGE)
+
+
+def test_every_key_survives_from_pasted_yaml_to_copied_yaml(visit, ada):
+    page = visit(ada, permissions=["clipboard-read", "clipboard-write"])
+    page.goto("/jobs/import/")
+    page.get_by_label("Paste it").fill(to_yaml(EVERYTHING))
+    page.get_by_role("button", name="Fill in the form").click()
+    page.get_by_role("button", name="YAML").click()
+    page.get_by_role("button", name="Copy", exact=True).click()
+    expect(page.get_by_text("Copied.")).to_be_visible()
+    assert parse_spec(read_document(page.evaluate("navigator.clipboard.readText()"))) == parse_spec(EVERYTHING)
+
+
+@pytest.mark.parametrize("lost", ["network", "session"])
+def test_a_submission_that_does_not_get_through_keeps_the_form(page, lost):
+    page.goto("/jobs/new/?example=digits")
+    page.get_by_label("Name", exact=True).fill("Mine")
+    if lost == "network":
+        page.context.set_offline(True)
+    else:
+        page.context.clear_cookies(name=re.compile("session"))
+    submit_button(page).click()
+    expect(page.locator("#toast")).to_contain_text("does not answer" if lost == "network" else "signed out")
+    expect(submit_button(page)).to_be_enabled()
+    expect(page.get_by_label("Name", exact=True)).to_have_value("Mine")
+    page.close()
+    page.complaints.clear()

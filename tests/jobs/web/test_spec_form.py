@@ -1,0 +1,114 @@
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from jobs.examples import EXAMPLES
+from jobs.spec import ROLES, JobSpec, Placement, Role, SpecError, parse_spec, parse_sweep
+from jobs.web.exports import tidied
+from jobs.web.fields import FIELDS
+from jobs.web.spec_form import SpecForm
+
+LEAST = {"name": "A job", "image": "busybox", "roles": {"worker": {}}}
+OWN = {"gpus": 1, "cpu": "500m", "memory": "2Gi", "image": "a/b:1", "command": ["x", 1], "args": [], "env": {"A": ""}}
+EVERYTHING = {
+    "name": "All keys",
+    "team": "vision",
+    "image": "ghcr.io/lab/model:1.0",
+    "command": "[ -f x ] && \\\n  python train.py",
+    "args": ["--name", "it's two words", "007", ""],
+    "setup": "pip install a\npip install b",
+    "workdir": "/opt/model",
+    "framework": "none",
+    "roles": {role: OWN | {"replicas": 1 if role == "chief" else 2} for role in ROLES},
+    "gpu_types": ["h100", "a100"],
+    "env": {"RATE": "1e-4", "KEY": "line\r\nline ", "QUOTED": '"x"', "URL": "a=b:c # d"},
+    "files": {"a.py": "x\r\n", "bin/run": {"base64": "AAEC", "executable": True}, "empty": ""},
+    "secrets": ["TOKEN", {"name": "gcs.json", "path": "/keys/gcs.json"}],
+    "volumes": {"datasets/day=12:00": "/data"},
+    "resume_from": "k3x9d2abc",
+    "outputs": True,
+    "priority": "high",
+    "max_runtime": "1h30m",
+    "max_restarts": 2,
+    "placement": {"clusters": ["a"], "providers": ["eks"], "regions": ["b", "c"], "spot": True, "max_price": "2.50"},
+}
+
+
+def through_the_form(document):
+    """As a browser sends it back, with CRLF for each line end."""
+    texts = SpecForm.of(tidied(document)).texts
+    return SpecForm({path: text.replace("\n", "\r\n") for path, text in texts.items()}).document()
+
+
+def test_every_key_of_the_spec_has_a_field():
+    keys = {*JobSpec.model_fields} - {"roles", "placement"}
+    keys |= {f"roles.{role}.{key}" for role in ROLES for key in Role.model_fields}
+    keys |= {f"placement.{key}" for key in Placement.model_fields}
+    assert keys == {path for path in FIELDS if not path.startswith("sweep.")}
+    assert EVERYTHING.keys() == JobSpec.model_fields.keys()
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        EVERYTHING,
+        LEAST,
+        LEAST | {"roles": {"chief": {}}},
+        LEAST | {"command": '["a string", "that looks like a list"]'},
+        *(example.spec("busybox") for example in EXAMPLES.values()),
+    ],
+)
+def test_a_spec_survives_the_form(spec):
+    assert parse_spec(through_the_form(spec)) == parse_spec(spec)
+
+
+awkward = st.text("ab '\"\\\n\r\t=:#[],$é\u2028", max_size=8)
+
+
+@settings(derandomize=True, max_examples=400, deadline=None, database=None)
+@given(awkward, st.lists(awkward, max_size=3), st.one_of(awkward, st.lists(awkward, max_size=3)))
+def test_any_text_survives_the_form(value, args, command):
+    spec = LEAST | {"env": {"A": value}, "args": args, "command": command}
+    try:
+        wanted = parse_spec(spec)
+    except SpecError:
+        assume(False)
+    if isinstance(wanted.command, str):  # a text area holds no carriage return, and a blank one is no command
+        assume("\r" not in wanted.command and wanted.command.strip())
+    assert parse_spec(through_the_form(spec)) == wanted
+
+
+@pytest.mark.parametrize("values", [{"grid": {"LR": ["1e-4", 0.1], "N": ["007"]}}, {"list": [{"A": "x y"}, {"B": 2}]}])
+def test_a_sweep_survives_the_form(values):
+    sweep = {"name": "Sweep", "job": LEAST, "metric": "accuracy", "goal": "MAX", "max_parallel": 2, **values}
+    assert parse_sweep(through_the_form(sweep)) == parse_sweep(sweep)
+
+
+def test_variables_are_read_as_people_paste_them():
+    form = SpecForm({"env": "\ufeff# rates\r\nexport A=1e-4\r\n\r\nB = 'two words'\r\nC: no\r\nD=\"x\""})
+    assert form.document()["env"] == {"A": "1e-4", "B": "two words", "C": "no", "D": "x"}
+
+
+@pytest.mark.parametrize(
+    ("typed", "field", "said"),
+    [
+        ({"env": "A=1\nA=2"}, "env", "Line 2"),
+        ({"env": "no sign"}, "env", "Line 1: expected NAME=value"),
+        ({"env": "TF_CONFIG=x"}, "env", "TF_CONFIG: Slipway sets"),
+        ({"roles.ps.memory": "16"}, "roles.ps.memory", "no unit"),
+        ({"roles.worker.replicas": "0"}, "roles.worker.replicas", "needs a worker or a chief"),
+        ({"framework": "jax", "roles.ps.replicas": "1"}, "roles.ps.replicas", "no parameter servers"),
+        ({"files": '{"../x": ""}'}, "files", ".."),
+        ({"sweep.metric": "loss"}, "sweep.values", "Give the values"),
+        ({"sweep.values": "A: 1"}, "sweep.values", "Expected a list"),
+        ({"sweep.values": "A: [1]", "sweep.max_parallel": "x"}, "sweep.max_parallel", "whole number"),
+        ({"sweep.values": "A: [1]", "image": "A B"}, "image", "Expected an image"),
+    ],
+)
+def test_a_problem_is_told_at_its_field(typed, field, said):
+    form = SpecForm(SpecForm.of(LEAST).texts | typed)
+    with pytest.raises(SpecError) as refusal:
+        tidied(form.document())
+    form.add_problems(refusal.value.problems)
+    assert list(form.errors) == [field]
+    assert said in form.errors[field][0]
