@@ -1,0 +1,22 @@
+"""`compose_keys.py POSTGRES REDIS`, each as host:port, makes the keys of docker-compose.yml once."""
+
+import json
+import sys
+
+from portal.sandbox.files import kept_secret, write_private
+from portal.sandbox.home import Home
+
+postgres, redis = sys.argv[1:]
+home = Home.chosen()
+postgres_password = kept_secret(home.path / "postgres-password")
+redis_password = kept_secret(home.path / "redis-password")
+environment = {
+    "DJANGO_SETTINGS_MODULE": "portal.settings",
+    "DATABASE_URL": f"postgres://slipway:{postgres_password}@{postgres}/slipway",
+    "REDIS_URL": f"redis://:{redis_password}@{redis}/0",
+    "SLIPWAY_SECRET_KEY": kept_secret(home.path / "secret-key"),
+}
+write_private(home.environment, json.dumps(environment, indent=2))
+write_private(home.path / "redis.conf", f'requirepass {redis_password}\nsave ""\n')
+for name in ("postgres-password", "redis.conf"):
+    (home.path / name).chmod(0o644)  # those two run as users of their own
