@@ -12,8 +12,8 @@ clusters:
   - name: slipway
     cluster:
       server: $(current server)
-      tls-server-name: $(current tls-server-name)
-      certificate-authority-data: $(current certificate-authority-data)
+      tls-server-name: "$(current tls-server-name)"
+      certificate-authority-data: "$(current certificate-authority-data)"
 users:
   - name: slipway
     user:

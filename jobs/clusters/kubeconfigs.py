@@ -36,7 +36,7 @@ def read_pasted(text: str) -> dict[str, Any]:
         raise BadKubeconfig("The cluster's server must be an https:// address.")
     if not (parts["user"].get("token") or parts["user"].get("client-key-data")):
         raise BadKubeconfig("The user has neither a token nor a client certificate.")
-    entries = {kind: {key: part[key] for key in _ALLOWED[kind] & part.keys()} for kind, part in parts.items()}
+    entries = {kind: {key: part[key] for key in _ALLOWED[kind] if part.get(key)} for kind, part in parts.items()}
     entries["context"] = {"cluster": "pasted", "user": "pasted"}
     return {"current-context": "pasted"} | {
         f"{kind}s": [{"name": "pasted", kind: entry}] for kind, entry in entries.items()

@@ -130,6 +130,7 @@ class Leader(Thread):
         self._lease.renew(error=error, seen_at=self.cluster.seen_at, version=self.cluster.version)
         if self._was_reachable != self.cluster.is_reachable():
             self._was_reachable = not self._was_reachable
+            log.warning("%s %s", self.cluster, "is reachable." if self._was_reachable else f"is not reachable. {error}")
             wakeups.schedule()
             here = Job.objects.filter(attempts__pool__cluster=self.cluster, attempts__ended_at=None)
             wakeups.announce(here.only("team_id"))

@@ -19,7 +19,7 @@ def kubeconfig(cluster=None, user=None):
 
 
 def test_only_the_current_context_is_kept_however_the_file_was_saved():
-    config = read_pasted("\ufeff" + kubeconfig().replace("\n", "\r\n"))
+    config = read_pasted("\ufeff" + kubeconfig(user={"token": "s3cret", "client-key-data": None}).replace("\n", "\r\n"))
     assert config["users"] == [{"name": "pasted", "user": {"token": "s3cret"}}]
 
 

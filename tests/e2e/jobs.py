@@ -1,0 +1,107 @@
+"""Jobs on the sandbox, seen as a user sees them: through the API, and on the clusters."""
+
+from dataclasses import dataclass
+
+from tests.e2e.waiting import wait_for
+
+FINAL = ("succeeded", "failed", "cancelled")
+CLUSTERS = ("onprem", "cloud")
+# Runs until it is told to stop, or until `finish` is called.
+UNTIL_FINISHED = 'trap "exit 0" TERM; echo started; until [ -e /tmp/finish ]; do sleep 0.2; done'
+
+
+def workers(replicas=1, gpus=1, **more):
+    return {"worker": {"replicas": replicas, "gpus": gpus, **more}}
+
+
+@dataclass
+class Job:
+    sandbox: object
+    user: str
+    id: str
+
+    def __getitem__(self, key):
+        return self.show()[key]
+
+    def show(self):
+        return self.get("").json()
+
+    def get(self, route, **params):
+        response = self.sandbox.api(self.user).get(f"jobs/{self.id}/{route}", params=params)
+        assert response.status_code == 200, response.text
+        return response
+
+    def post(self, route, **body):
+        response = self.sandbox.api(self.user).post(f"jobs/{self.id}/{route}/", json=body)
+        assert response.is_success, response.text
+        return response.json()
+
+    def reach(self, state, timeout=120, *, attempt=None):
+        def arrived(job):
+            return job["state"] in FINAL or (job["state"] == state and attempt in (None, len(job["attempts"])))
+
+        job = wait_for(self.show, timeout, until=arrived)
+        assert job["state"] == state, f"{job['reason']}\n{self.log()[-3000:]}"
+        return job
+
+    def told(self, words, timeout=60):
+        return wait_for(self.show, timeout, until=lambda job: words in job["reason"]["message"])
+
+    def prints(self, words, timeout=120, **params):
+        return wait_for(lambda: self.log(**params), timeout, until=lambda log: words in log)
+
+    def log(self, **params):
+        return self.get("logs/", **params).text
+
+    def events(self):
+        return self.get("events/").json()["results"]
+
+    def outcomes(self):
+        return [attempt["outcome"] for attempt in self["attempts"]]
+
+    def objects(self, kinds="pods,jobs,services,configmaps,secrets", selector=""):
+        query = (kinds, "--all-namespaces", f"--selector=slipway/job={self.id}{selector}")
+        return [item | {"cluster": name} for name in CLUSTERS for item in self.sandbox.get(name, *query)["items"]]
+
+    def pod(self, role="worker", index=0):
+        (pod,) = self.objects("pods", f",slipway/role={role},batch.kubernetes.io/job-completion-index={index}")
+        return pod
+
+    def kubectl(self, verb, *args, role="worker", index=0):
+        pod = self.pod(role, index)
+        target = [f"pod/{pod['metadata']['name']}", f"--namespace={pod['metadata']['namespace']}"]
+        return self.sandbox.kubectl(pod["cluster"], verb, *target, *args)
+
+    def finish(self, role="worker", index=0):
+        # The container may end before `exec` has returned, so the file comes from the background.
+        self.kubectl(
+            "exec", "--", "sh", "-c", "(sleep 0.3; touch /tmp/finish) >/dev/null 2>&1 &", role=role, index=index
+        )
+
+
+class Submitter:
+    """Submits small shell jobs, and cancels at the end whatever a test has left running."""
+
+    def __init__(self, sandbox, name):
+        self._sandbox, self._name, self._jobs = sandbox, name, []
+
+    def __call__(self, command=UNTIL_FINISHED, roles=None, *, user="vision-user", on=None, **spec):
+        defaults = {"name": self._name, "image": self._sandbox.busybox_image, "command": command}
+        placement = {"placement": {"clusters": [on]}} if on else {}
+        return self.spec(defaults | {"roles": roles or workers()} | placement | spec, user)
+
+    def spec(self, spec, user="vision-user"):
+        response = self._sandbox.api(user).post("jobs/", json=spec)
+        assert response.status_code == 201, response.text
+        return self.adopt(response.json()["id"], user)
+
+    def adopt(self, job_id, user="vision-user"):
+        self._jobs.append(job := Job(self._sandbox, user, job_id))
+        return job
+
+    def close(self):
+        left = [job for job in self._jobs if wait_for(job.show)["state"] not in FINAL]
+        for job in left:
+            job.post("cancel")
+        for job in left:
+            wait_for(job.show, 120, until=lambda shown: shown["state"] in FINAL)

@@ -1,0 +1,166 @@
+"""Real processes are killed, and real connections cut, while jobs run."""
+
+import os
+import signal
+from contextlib import contextmanager, suppress
+
+import httpx
+import redis
+
+from tests.e2e.admin import sql
+from tests.e2e.checker import Checker
+from tests.e2e.jobs import UNTIL_FINISHED, workers
+from tests.e2e.waiting import wait_for
+
+COUNTING = 'n=0; until [ -e /tmp/finish ]; do n=$((n + 1)); echo "line $n"; sleep 0.05; done'
+
+
+def copies(sandbox, process):
+    return [path.name for path in (sandbox.home / "pids").glob(f"{process}*")]
+
+
+def kill_all(sandbox, process):
+    for copy in copies(sandbox, process):
+        sandbox.kill(copy)
+
+
+@contextmanager
+def paused(sandbox, process):
+    pids = [sandbox.pid(copy) for copy in copies(sandbox, process)]
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for pid in pids:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGCONT)
+
+
+def readiness(sandbox):
+    return httpx.get(f"{sandbox.url}/readyz", trust_env=False, timeout=30).json()
+
+
+def is_whole(log):
+    lines = log.splitlines()
+    return lines == [f"line {number + 1}" for number in range(len(lines))]
+
+
+def test_a_log_is_whole_though_the_watcher_is_killed_and_its_stream_cut(sandbox, submit):
+    job = submit(COUNTING, on="onprem")
+    job.prints("line 10\n")
+    kill_all(sandbox, "watcher")
+    job.prints(f"line {len(job.log().splitlines()) + 40}\n")
+    sandbox.cut("onprem")
+    try:
+        wait_for(lambda: sql(sandbox, "SELECT 1 FROM jobs_cluster WHERE error <> ''"))
+    finally:
+        sandbox.mend("onprem")
+    job.finish()
+    job.reach("succeeded")
+    assert is_whole(job.log())
+    assert job.outcomes() == ["completed"]
+
+
+def test_ends_that_happen_while_nobody_watches_are_recorded_once(sandbox, submit):
+    ending, vanishing = submit(on="onprem"), submit(f'[ "$SLIPWAY_ATTEMPT" = 2 ] && exit 0; {UNTIL_FINISHED}')
+    for job in (ending, vanishing):
+        job.prints("started")
+    sandbox.cut("onprem")
+    try:
+        ending.finish()
+        vanishing.kubectl("delete")
+        wait_for(lambda: ending.pod()["status"]["phase"] == "Succeeded")
+    finally:
+        sandbox.mend("onprem")
+    for job in (ending, vanishing):
+        job.reach("succeeded")
+    assert [event["state"] for event in ending.events()].count("stopping") == 1
+    assert vanishing.outcomes() == ["evicted", "completed"]
+
+
+def test_a_cluster_that_hangs_delays_no_other_and_nothing_starts_twice(sandbox, submit):
+    running = submit(on="onprem")
+    running.reach("running")
+    with Checker(sandbox, {"vision": 12}) as checker:
+        sandbox.hang("onprem")
+        try:
+            caught = [submit("true", workers(gpus=0), on="onprem") for _ in range(14)]  # more than there are workers
+            submit("true", on="cloud").reach("succeeded")
+            running.finish()
+            assert wait_for(running.show, until=lambda job: job["stale"])["state"] == "running"
+        finally:
+            sandbox.mend("onprem")
+        for job in (running, *caught):
+            job.reach("succeeded")
+    assert checker.violations == []
+
+
+def test_a_worker_that_dies_between_deleting_pods_and_releasing_quota_is_made_up_for(sandbox, submit):
+    job = submit('trap "" TERM; echo started; until [ -e /tmp/finish ]; do sleep 0.2; done', workers(1, 4))
+    job.prints("started")
+    job.post("cancel")
+    wait_for(lambda: "deletionTimestamp" in job.pod()["metadata"])
+    with paused(sandbox, "worker"):
+        assert sql(sandbox, "SELECT count FROM quotas_allocation WHERE ended_at IS NULL") == [{"count": 4}]
+        wait_for(lambda: not job.objects("pods"))
+        kill_all(sandbox, "worker")
+    job.reach("cancelled")
+    assert sql(sandbox, "SELECT count FROM quotas_allocation WHERE ended_at IS NULL") == []
+    assert job.objects() == []
+
+
+def test_with_redis_down_jobs_are_accepted_and_run_once_it_is_back_empty(sandbox, submit):
+    with paused(sandbox, "redis"):
+        job = submit("echo ran")
+        assert job["state"] == "queued"
+        assert httpx.get(f"{sandbox.url}/accounts/login/", trust_env=False).status_code == 200
+        wait_for(lambda: readiness(sandbox), until=lambda parts: not parts["worker"])
+        sandbox.kill("redis")
+    job.reach("succeeded")
+    assert job.log() == "ran\n"
+    wait_for(lambda: readiness(sandbox), until=lambda parts: all(parts.values()))
+
+
+def test_a_message_that_is_delivered_many_times_makes_one_attempt(sandbox, submit):
+    queues = redis.Redis.from_url(sandbox.env["REDIS_URL"])
+    with paused(sandbox, "worker"):
+        job = submit(roles=workers(2))
+        message = wait_for(lambda: [m for m in queues.lrange("schedule", 0, -1) if b"tasks.schedule" in m])[0]
+        queues.lpush("schedule", *[message] * 20)
+    job.reach("running")
+    assert len(job.objects("pods")) == 2
+    assert sql(sandbox, "SELECT count FROM quotas_allocation WHERE ended_at IS NULL") == [{"count": 2}]
+
+
+def test_a_job_runs_through_a_crash_of_postgresql(sandbox, submit):
+    job = submit(COUNTING)
+    job.prints("line 10\n")
+    sandbox.kill("postgres")
+    wait_for(lambda: readiness(sandbox), until=lambda parts: all(parts.values()))
+    job.finish()
+    job.reach("succeeded")
+    assert is_whole(job.log())
+
+
+def test_another_installations_objects_and_unknown_attempts_are_left_alone(sandbox, submit):
+    job = submit(on="onprem")
+    job.reach("running")
+    (service,) = job.objects("services")
+    labels, namespace = service["metadata"]["labels"], "--namespace=slipway-vision"
+    job.post("cancel")
+    job.reach("cancelled")
+    planted = {"remains": {}, "theirs": {"slipway/installation": "another"}, "unknown": {"slipway/job": "unknown"}}
+    for name, differences in planted.items():
+        metadata = {"name": f"{job.id}-1" if name == "remains" else name, "labels": labels | differences}
+        body = {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"clusterIP": "None"}}
+        sandbox.kubectl("onprem", "apply", namespace, "--filename=-", input=body)
+    try:
+        sandbox.shell("from jobs.attempts import remains; remains.remove_remains(Cluster.objects.get(name='onprem'))")
+        left = [item["metadata"]["name"] for item in sandbox.get("onprem", "services", namespace)["items"]]
+        assert {"theirs", "unknown"} <= set(left) and f"{job.id}-1" not in left
+        assert sql(sandbox, "SELECT strangers FROM jobs_cluster WHERE name = 'onprem'") == [
+            {"strangers": ["unknown/1"]}
+        ]
+    finally:
+        sandbox.kubectl("onprem", "delete", "services", "theirs", "unknown", namespace)
