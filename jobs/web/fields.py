@@ -24,7 +24,7 @@ def _size(role: str) -> list[Field]:
         Field(f"{at}.replicas", "Workers" if workers else "Replicas", "", "" if workers else "0", "count", columns=3),
         Field(f"{at}.gpus", "GPUs each", "", "0", "count", columns=3),
         Field(f"{at}.cpu", "CPU cores each", "", "automatic", columns=3),
-        Field(f"{at}.memory", "Memory each", "", "automatic, or 16Gi", columns=3),
+        Field(f"{at}.memory", "Memory each", "", "automatic", columns=3),
     ]
 
 

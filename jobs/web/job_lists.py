@@ -48,7 +48,9 @@ def job_list(request: HttpRequest) -> HttpResponseBase:
 
     regions = live.Regions({"job-table": "jobs/table.html"}, table, live.team_channels(teams))
     context = {"teams": teams, "states": list(State), "asked": query}
-    return live.page(request, "jobs/list.html", regions, teams=[team.pk for team in teams], context=context.copy)
+    pace = 3 if query.get("search") else 0.5  # a search that finds little reads many rows
+    team_ids = [team.pk for team in teams]
+    return live.page(request, "jobs/list.html", regions, teams=team_ids, context=context.copy, pace=pace)
 
 
 @login_required

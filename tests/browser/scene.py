@@ -19,7 +19,7 @@ from tests.jobs.web.stand_in import fail, finish, say, start, submit
 OUT_OF_MEMORY = """Traceback (most recent call last):
   File "/slipway/work/train.py", line 88, in <module>
     model.fit(data, epochs=90)
-\x1b[31mResourceExhaustedError\x1b[0m: OOM when allocating tensor with shape[512,256,56,56] on device:GPU:0 by allocator GPU_0_bfc
+\x1b[31mResourceExhaustedError\x1b[0m: OOM when allocating tensor of shape[512,256] by allocator GPU_0_bfc
 """
 
 

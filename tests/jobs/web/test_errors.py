@@ -1,0 +1,23 @@
+from django.test import Client
+
+from jobs import capacity
+
+
+def test_an_unknown_address_has_a_page(client, db):
+    assert "<h1>Nothing is here</h1>" in client.get("/nowhere/").text
+
+
+def test_a_refusal_says_who_may(client, ada):
+    assert "Only a lead of vision" in client.post("/teams/vision/members/", {"member": "bob"}).text
+
+
+def test_a_form_from_elsewhere_is_refused_with_a_page(db):
+    assert "<h1>The form has expired</h1>" in Client(enforce_csrf_checks=True).post("/jobs/new/").text
+
+
+def test_a_crash_has_a_page_that_tells_nothing_of_it(client, ada, monkeypatch):
+    monkeypatch.setattr(capacity, "clusters_for", lambda user: 1 / 0)
+    client.raise_request_exception = False
+    response = client.get("/clusters/")
+    assert (response.status_code, "Something went wrong" in response.text) == (500, True)
+    assert "division" not in response.text
