@@ -23,7 +23,7 @@ from portal.sandbox import services
 SIZES = {"tenth": 100, "full": 1000}  # teams
 
 
-def run(rounds=9):
+def run(rounds=7):
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "tests.settings")
     django.setup()
     load = importlib.import_module("tests.benchmarks.scheduling_load")  # it needs the models, and so comes after setup

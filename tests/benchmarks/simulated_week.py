@@ -5,7 +5,7 @@ Assumptions of the trace, which is made up and comes from no real cluster:
 - 16 nodes of 8 GPUs and 4 teams. A team's partition, and its guarantee, is 4 nodes; in Slipway its limit is all 16.
 - Jobs arrive at random, three times as often in a team's working half of the day as in the other half. Each team has
   one day on which its rate is doubled. All bring the same amount of work, so the partitions are of the right size.
-- The work offered is about 80 per cent of what the GPUs can do in the week.
+- The work offered is about 50, and then 80, per cent of what the GPUs can do in the week.
 - Sizes: 1 GPU (45 per cent of jobs), 2 (15), 4 (15), 8 (15), 16 (7) and 32 (3).
 - Run times are log-normal, with a median of 2 hours and at most 24. Seven jobs in ten give a max_runtime, of 1.2 to 3
   times what they need.
@@ -26,7 +26,7 @@ from jobs.states import State
 from tests.jobs.scheduling.planner.world import GRACE, HOUR, START_UP, World, gpus_of
 
 DAY, WEEK = 24 * HOUR, 7 * 24 * HOUR
-NODES, NODE_GPUS, LOAD, CHECKPOINT = 16, 8, 0.8, HOUR / 2
+NODES, NODE_GPUS, CHECKPOINT = 16, 8, HOUR / 2
 TEAMS = 4
 SIZES = {1: 45, 2: 15, 4: 15, 8: 15, 16: 7, 32: 3}
 
@@ -43,12 +43,12 @@ class Arrival(NamedTuple):
         return max(self.gpus // NODE_GPUS, 1), min(self.gpus, NODE_GPUS)
 
 
-def trace(seed):
+def trace(seed, load):
     chance, arrivals = random.Random(seed), []
     for team in range(TEAMS):
         busy_day, morning = chance.randrange(7), chance.randrange(12)
         rates = [(3 if (hour - morning) % 24 < 12 else 1) * (2 if hour // 24 == busy_day else 1) for hour in range(168)]
-        left = LOAD * NODES * NODE_GPUS * WEEK / TEAMS
+        left = load * NODES * NODE_GPUS * WEEK / TEAMS
         while left > 0:
             at = (chance.choices(range(168), rates)[0] + chance.random()) * HOUR
             gpus = chance.choices(list(SIZES), list(SIZES.values()))[0]
@@ -150,7 +150,11 @@ def figures(results):
 
 
 def run(weeks=3):
-    traces = [trace(seed) for seed in range(weeks)]
+    return {f"load_{load:.0%}": compare(load, weeks) for load in (0.5, 0.8)}
+
+
+def compare(load, weeks):
+    traces = [trace(seed, load) for seed in range(weeks)]
     ours, jobs = [planned(arrivals) for arrivals in traces], sum(map(len, traces))
     return {
         "weeks": weeks,

@@ -75,6 +75,7 @@ def _take_turn(board: Board, job: Job) -> None:
         reservations.reserve(board, job, offers, own)
     for booking in yielding:
         reservations.settle(board, booking)
+        board.plan.unfinished |= booking.job.id not in board.bookings  # earlier turns gave way to it for nothing
 
 
 def _start(board: Board, job: Job, offers: list[Offer]) -> bool:

@@ -221,7 +221,7 @@ class CheckedWorld(World):
         return sum(attempt.job.sweep == job.sweep for attempt in self.attempts.values())
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", sorted({*SEEDS, 31, 55}))  # in these two a reservation moves in mid-pass
 def test_every_job_ends_at_last_within_all_limits_and_then_the_clouds_are_empty(seed):
     world = CheckedWorld(seed)
     world.play(120, disturbed=True)
