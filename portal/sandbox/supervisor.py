@@ -73,7 +73,9 @@ def _start(stack: ExitStack, home: Home, port: int, kubeconfig: str | None) -> S
     write_private(home.environment, json.dumps(env, indent=2))
     portal_processes.manage("migrate", env)
 
-    facts: Object = {"kubeconfig_file": kubeconfig} if kubeconfig else stack.enter_context(clusters.furnished(*own))
+    facts: Object = {"kubeconfig_file": kubeconfig}
+    if own:
+        facts = stack.enter_context(clusters.furnished(*own))
     write_private(home.facts, json.dumps(facts))
     if findings := portal_processes.manage("seed_sandbox", env).strip():
         log.info("%s", findings)
