@@ -82,12 +82,12 @@ def _start(stack: ExitStack, home: Home, port: int, kubeconfig: str | None) -> S
 
     log.info("Starting the portal")
     stack.enter_context(portal_processes.serving(home, listener, env))
-    summary = {
+    summary: Object = {
         "url": url,
         "image": env["SLIPWAY_EXAMPLE_IMAGE"],
         "kubectl": str(own[0].kubectl) if own else shutil.which("kubectl"),
         "users": json.loads(home.users.read_text()),
-        "kubeconfigs": {cluster.name: str(cluster.kubeconfig) for cluster in own} or {"own": kubeconfig},
+        "kubeconfigs": {"own": kubeconfig} if kubeconfig else {each.name: str(each.kubeconfig) for each in own},
     }
     return Sandbox(home, summary, own)
 
