@@ -19,6 +19,7 @@ from quotas.models import Team
 
 Shown = Callable[[], dict[str, Any]]
 _COSTLY_SECONDS = 0.05
+_FRESH_SECONDS = 3  # cost and time move on with no news of their own
 
 
 @dataclass
@@ -29,11 +30,12 @@ class Regions:
     context: Shown
     channels: Set[str]
     _sent: Mapping[str, str] = field(default_factory=dict)
+    _read_at: float = 0
     _rests_until: float = 0
 
     def changes(self, news: Set[str]) -> str:
         began = time.monotonic()
-        if news and not news & self.channels:
+        if not news & self.channels and began - self._read_at < _FRESH_SECONDS:
             return ""
         # A log can have news many times a second. What is costly skips some; any other news, or silence, makes up.
         if began < self._rests_until and news and all(channel.startswith("log:") for channel in news):
@@ -41,7 +43,7 @@ class Regions:
         context = self.context()
         fresh = {name: render_to_string(template, context) for name, template in self.templates.items()}
         changed = [(name, html) for name, html in fresh.items() if html != self._sent.get(name)]
-        self._sent, took = fresh, time.monotonic() - began
+        self._sent, self._read_at, took = fresh, began, time.monotonic() - began
         self._rests_until = began + 10 * took if took > _COSTLY_SECONDS else 0
         return "".join(format_html('<div id="{}" hx-swap-oob="morph">{}</div>', *change) for change in changed)
 

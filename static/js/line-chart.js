@@ -38,7 +38,8 @@ class LineChart extends HTMLElement {
     const names = JSON.stringify(lines.map((line) => line.name));
     if (names === this.#names) {
       this.#plot.setData(data, !this.#zoomed);
-      return this.#plot.redraw();
+      if (this.#zoomed) this.#plot.redraw(); // which keeps the range of steps as it is
+      return;
     }
     this.#plot?.destroy();
     this.#names = names;
@@ -71,9 +72,16 @@ class LineChart extends HTMLElement {
       ],
       hooks: {
         draw: [(plot) => this.#markOddValues(plot)],
-        setScale: [({ scales, data: [x] }) => (this.#zoomed = scales.x.min > x[0] || scales.x.max < x.at(-1))],
+        setScale: [(plot) => this.#noteRange(plot)],
       },
     };
+  }
+
+  #noteRange({ scales, data: [x] }) {
+    const { min, max } = scales.x;
+    this.#zoomed = min > x[0] || max < x.at(-1);
+    this.querySelector("canvas")?.setAttribute("role", "img");
+    this.querySelector("canvas")?.setAttribute("aria-label", this.chart.days ? "By day" : `Steps ${min} to ${max}`);
   }
 
   #markOddValues(plot) {

@@ -44,7 +44,7 @@ def test_a_wrong_filter_is_told_and_lists_nothing(client, ada):
     submit(ada)
     response = client.get("/jobs/?state=runing")
     assert response.context["jobs"] == []
-    assert "runing is not one of" in response.text
+    assert "state: Use one of" in response.text
 
 
 def test_the_queue_is_in_running_order(client, ada):
