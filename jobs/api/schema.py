@@ -55,7 +55,8 @@ def page_of(shape: type[serializers.Serializer]) -> serializers.Serializer:
 
 def add_components(result: dict[str, Any], **_: Any) -> dict[str, Any]:
     """The spec's own validator describes it, so that the two cannot drift apart."""
-    sweep = sweep_schema() | {"title": "SweepSpec"}
+    sweep = sweep_schema()
+    sweep["title"] = "SweepSpec"
     sweep["properties"]["job"] = component("JobSpec")
     result["components"]["schemas"] |= {
         "Errors": _ERRORS,

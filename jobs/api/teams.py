@@ -99,7 +99,7 @@ class WaitingJobSerializer(s.ModelSerializer):
 @extend_schema(summary="Show who you are", responses=MeSerializer)
 @api_view(["GET"])
 def me(request: Request) -> Response:
-    prefetch_related_objects([request.user], "memberships__team")
+    prefetch_related_objects([request.user], "memberships__team")  # type: ignore[type-var]
     return Response(MeSerializer(request.user).data)
 
 
@@ -108,7 +108,7 @@ class Teams(ListAPIView):
     queryset = Team.objects.none()
     serializer_class = TeamSerializer
 
-    def list(self, request: Request) -> Response:  # type: ignore[override]
+    def list(self, request: Request) -> Response:
         page = self.paginate_queryset(Team.objects.visible_to(request.user).order_by("slug"))
         return self.get_paginated_response(_shown(page or []))
 
