@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from secrets import token_hex
 
+from django.db import connection
 from django.utils import timezone
 
 from jobs.clusters import errands
@@ -94,6 +95,8 @@ def _reading(job: Job, *, whole_volume: bool = False) -> Iterator[errands.Errand
         volumes=[{"name": "outputs", "persistentVolumeClaim": {"claimName": claim.claim_name}}],
         mounts=[{"name": "outputs", "mountPath": _ROOT, **scope}],
     )
+    if getattr(connection, "pool", None) and not connection.in_atomic_block:
+        connection.close()  # a pod may take a minute to start, and a web process has few connections
     try:
         api = connect(claim.cluster)
         namespace.prepare(api)

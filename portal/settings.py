@@ -123,7 +123,12 @@ DATA_UPLOAD_MAX_MEMORY_SIZE = 8 * 2**20
 
 DATABASES = {"default": env.db("DATABASE_URL", "postgres:///slipway")}
 DATABASES["default"]["CONN_HEALTH_CHECKS"] = True
-DATABASES["default"]["OPTIONS"] = {"connect_timeout": 5, **DATABASES["default"].get("OPTIONS", {})}
+DATABASES["default"]["OPTIONS"] = {
+    "connect_timeout": 5,
+    # A host that freezes would otherwise keep its locks until TCP gives up, hours later.
+    "options": "-c idle_in_transaction_session_timeout=60s",
+    **DATABASES["default"].get("OPTIONS", {}),
+}
 if env.bool("SLIPWAY_WEB_PROCESS", False):  # set by portal.asgi
     DATABASES["default"]["OPTIONS"]["pool"] = {"min_size": 2, "max_size": 10, "timeout": 10}
 else:

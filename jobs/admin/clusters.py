@@ -3,6 +3,7 @@
 from auditlog.models import LogEntry
 from django.contrib import admin, messages
 from django.db.models import QuerySet
+from django.forms import ModelForm
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.utils import timezone
@@ -137,6 +138,11 @@ class PoolAdmin(admin.ModelAdmin):
 
     def get_readonly_fields(self, request: HttpRequest, obj: Pool | None = None) -> list[str]:
         return ["cluster", "status"] if obj else ["status"]
+
+    def save_model(self, request: HttpRequest, obj: Pool, form: ModelForm, change: bool) -> None:
+        super().save_model(request, obj, form, change)
+        if "scaler" in form.changed_data:
+            obj.nodes.update(retiring=False)  # no other scaler would give them back
 
     def status(self, pool: Pool) -> str:
         if pool.backed_off_until and pool.backed_off_until > timezone.now():

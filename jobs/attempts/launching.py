@@ -11,11 +11,13 @@ from jobs.clusters.namespaces import Namespace
 from jobs.clusters.pools import target_of
 from jobs.models import Attempt, Pool, Replica
 from jobs.spec import parse_spec
+from jobs.states import Cause
 
 
 def launch(step: Step) -> None:
     """Raises Refused for what the cluster rejects, and SpecError if a secret or volume has been taken away."""
     namespace, gang = Namespace.of(step.cluster, step.attempt.job.team.slug), step.gang
+    given = secrets.values_for(step.attempt.job)
     objects = manifests(step.attempt, step.replicas, namespace)
     prepared_now = namespace.prepare(gang.api)
     try:
@@ -25,14 +27,16 @@ def launch(step: Step) -> None:
             raise
         namespace.prepare(gang.api, again=True)  # someone may have removed it
         jobs = gang.create(objects)
-    if lifecycle.mark_launched(step.attempt):
+    if lifecycle.mark_launched(step.attempt, given.values()):
         gang.resume(jobs)
 
 
 def manifests(attempt: Attempt, replicas: Sequence[Replica], namespace: Namespace) -> list[workloads.Manifest]:
     """Works for unsaved rows too, which is how a preview gets them."""
     job, pool = attempt.job, attempt.pool
-    spec, pins = parse_spec(job.spec), hostnames(pool, replicas)
+    # Where the last plan did not fit, for a reason that the planner cannot see, kube-scheduler gets a free hand.
+    unpinned = attempt.number > 1 and job.attempts.filter(number=attempt.number - 1, cause=Cause.UNSCHEDULABLE).exists()
+    spec, pins = parse_spec(job.spec), {} if unpinned else hostnames(pool, replicas)
     mounts, output_claim = volumes.mounts_for(job, spec, pool.cluster)
     return workloads.render(
         workloads.Launch(
@@ -46,7 +50,7 @@ def manifests(attempt: Attempt, replicas: Sequence[Replica], namespace: Namespac
             replicas=[
                 workloads.ReplicaPlan(r.role, r.index, r.gpus, r.cpu, r.memory, pins.get(r.node, "")) for r in replicas
             ],
-            zone=attempt.zone,
+            zone="" if unpinned else attempt.zone,
             bundle=bytes(job.bundle.archive) if job.bundle else None,
             secrets=secrets.required_by(job, spec),
             registry_logins=secrets.logins_for(job, spec),

@@ -11,15 +11,18 @@ from jobs.attempts.verdicts import Verdict
 from jobs.spec.units import format_duration
 from jobs.states import Cause
 
+_SHORTEST_WARNING = timedelta(seconds=20)  # any less could fall between two looks
 _LONGEST_WARNING = timedelta(minutes=30)
 
 
 def oversee(step: Step) -> Seconds:
+    if not step.cluster.is_reachable():
+        return 2  # it may have ended in time, and could not be stopped anyway
     attempt, limit = step.attempt, step.attempt.job.max_runtime
     started = attempt.running_at or attempt.created_at
     waits = [timedelta(minutes=1)]
     if limit:
-        left, warning = started + limit - step.now, min(limit / 5, _LONGEST_WARNING)
+        left, warning = started + limit - step.now, min(max(limit / 5, _SHORTEST_WARNING), _LONGEST_WARNING)
         if left <= timedelta(0):
             return step.stop(Verdict(Cause.TIME_LIMIT, f"It reached its max_runtime of {format_duration(limit)}."))
         if left <= warning:
@@ -27,8 +30,6 @@ def oversee(step: Step) -> Seconds:
             message = f"It reaches its max_runtime of {format_duration(limit)} in {soon}, and is then stopped."
             lifecycle.tell(attempt, "time_limit_near", message, subject="is near its time limit")
         waits.append(left if left <= warning else left - warning)
-    if not step.cluster.is_reachable():
-        return min(*waits, timedelta(seconds=5)).total_seconds()
 
     silence = settings.SLIPWAY_SILENCE_LIMIT
     heard = max(replica.printed_at or started for replica in step.replicas)

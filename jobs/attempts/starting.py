@@ -25,6 +25,8 @@ def scale(step: Step) -> Seconds:
     attempt, pool = step.attempt, step.attempt.pool
     if not attempt.launched_at and yield_to_stranger(attempt):
         return 0
+    if attempt.launched_at and not step.cluster.is_reachable():
+        return 2  # its nodes may well have come
     left = attempt.created_at + pool.scale_deadline - step.now
     if left <= timedelta(0):
         scaling.back_off(pool)

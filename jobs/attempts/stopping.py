@@ -8,7 +8,7 @@ from jobs import lifecycle
 from jobs.attempts.nodes import give_up_lost_nodes
 from jobs.attempts.step import Seconds, Step
 from jobs.attempts.verdicts import finishing_roles
-from jobs.clusters.client import tolerating
+from jobs.clusters.client import Object, tolerating
 from jobs.clusters.pods import is_alive
 from jobs.models import Replica
 from jobs.states import Cause, ReplicaState
@@ -35,6 +35,8 @@ def stop(step: Step) -> Seconds:
     for pod in pods:
         if not jobs_left and "deletionTimestamp" not in pod["metadata"]:
             step.gang.delete_pod(pod["metadata"]["name"])  # orphaned by whoever deleted its Job
+    if pods and step.now - _since(step) > settings.SLIPWAY_STOP_GRACE + settings.SLIPWAY_EVALUATOR_GRACE:
+        _tell_of_stuck(step, pods[0])
     if any(map(is_alive, pods)):
         return 2
     if not attempt.released_at and (not jobs_left or all(replica.pod_uid for replica in step.replicas)):
@@ -47,6 +49,12 @@ def stop(step: Step) -> Seconds:
         step.gang.delete_the_rest()
     lifecycle.end(attempt, _remark(step))
     return 0
+
+
+def _tell_of_stuck(step: Step, pod: Object) -> None:
+    name, node = pod["metadata"]["name"], pod["spec"].get("nodeName", "no node")
+    message = f"The pod {name} on {node} does not go away. An admin can mend the node, or delete the pod by force."
+    lifecycle.tell(step.attempt, "stuck", message, subject="cannot be stopped")
 
 
 def _withdraw(step: Step) -> Seconds:

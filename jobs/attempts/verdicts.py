@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Protocol
 
-from jobs.clusters.pods import DELETED, INIT_FAILED, START_ERRORS
+from jobs.clusters.pods import BY_KUBELET, DELETED, INIT_FAILED, START_ERRORS
 from jobs.states import ENDED, Cause, ReplicaState
 
 IMAGE_REASONS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
@@ -53,6 +53,13 @@ def judge(replicas: Sequence[Replica]) -> Verdict | None:
     return next((bad_image(replica) for replica in replicas if _lacks_image(replica)), None)
 
 
+def late_eviction(replicas: Sequence[Replica]) -> Verdict | None:
+    """An exit that came first, and that the kubelet has since owned up to."""
+    ended = [replica for replica in replicas if replica.finished_at]
+    first = min(ended, key=lambda replica: (replica.finished_at, replica.reason != BY_KUBELET), default=None)
+    return _lost(first) if first and first.reason == BY_KUBELET else None
+
+
 def bad_image(replica: Replica) -> Verdict:
     return Verdict(Cause.BAD_IMAGE, f"{replica.name} cannot pull its image: {replica.message}", replica.name)
 
@@ -74,7 +81,7 @@ def _lacks_image(replica: Replica) -> bool:
 
 def _lost(replica: Replica) -> Verdict:
     if replica.reason == DELETED:
-        return Verdict(Cause.EVICTED, f"The pod of {replica.name} was deleted on the cluster.", replica.name)
+        return Verdict(Cause.EVICTED, f"The pod of {replica.name} is gone from the cluster.", replica.name)
     detail = f"{replica.reason}: {replica.message}" if replica.message else replica.reason
     return Verdict(Cause.EVICTED, f"The cluster took {replica.name} away ({detail.rstrip('.')}).", replica.name)
 

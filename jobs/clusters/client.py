@@ -30,9 +30,9 @@ class Unreachable(ClusterError):
 
 
 class Refused(ClusterError):
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, reason: str = "") -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.reason = status, reason
 
 
 @contextmanager
@@ -94,7 +94,14 @@ class Api:
         return [item["metadata"] for page in self.pages(path, _METADATA, **query) for item in page["items"] or ()]
 
     def create(self, body: Object, **query: Any) -> Object:
-        return self._call("POST", self.url(_collection_of(body), **query), body)
+        """A 409 from here means that the object exists."""
+        for _ in range(5):
+            try:
+                return self._call("POST", self.url(_collection_of(body), **query), body)
+            except Refused as refusal:
+                if refusal.reason != "Conflict":  # creates at the same moment clash over a ResourceQuota
+                    raise
+        raise Unreachable("The cluster is too busy to count the namespace's ResourceQuota.")
 
     def apply(self, body: Object) -> Object:
         url = self.url(f"{_collection_of(body)}/{body['metadata']['name']}", fieldManager="slipway", force="true")
@@ -136,13 +143,13 @@ class Api:
             response = self._client.call_api(method, url, headers, body, None, (TIMEOUT / 2, patience)).response
             if response.status < 300:
                 return response
-            message = _message(response.data)
+            message, reason = _status(response.data)
         if response.status == 401:
             self._client = self._load()  # a mounted file may hold a newer token by now
             raise Unreachable("The cluster does not accept Slipway's credential.")
         if response.status in (408, 429) or response.status >= 500:
             raise Unreachable(f"The cluster answered {response.status}: {message}")
-        raise Refused(response.status, message)
+        raise Refused(response.status, message, reason)
 
     def _load(self) -> Any:
         pasted, file = self._source
@@ -176,8 +183,9 @@ def _network_errors() -> Iterator[None]:
         raise Unreachable(f"The cluster does not answer: {getattr(error, 'reason', None) or error}") from error
 
 
-def _message(body: bytes) -> str:
+def _status(body: bytes) -> tuple[str, str]:
     try:
-        return str(json.loads(body)["message"])
+        status = json.loads(body)
+        return str(status["message"]), status.get("reason", "")
     except (ValueError, LookupError, TypeError):
-        return body[:300].decode(errors="replace").replace("\0", "")
+        return body[:300].decode(errors="replace").replace("\0", ""), ""

@@ -16,6 +16,7 @@ GATED = "SchedulingGated"
 UNSCHEDULABLE = "Unschedulable"
 INIT_FAILED = "InitFailed"
 DELETED = "Deleted"
+BY_KUBELET = "TerminationByKubelet"  # under node pressure, or as a spot node shuts down
 START_ERRORS = ("StartError", "ContainerCannotRun")
 
 
@@ -93,7 +94,11 @@ def _requests(holder: Object) -> Amounts:
 def _status(pod: Object) -> Status:
     own = _own_status(pod.get("status", {}))
     removal = _removal(pod, own)
-    if not removal or (own.finished_at and removal.finished_at and own.finished_at < removal.finished_at):
+    if not removal:
+        return own
+    if removal.reason == BY_KUBELET:  # it stops the containers first, and says so afterwards
+        removal = replace(removal, finished_at=own.finished_at or removal.finished_at)
+    elif own.finished_at and removal.finished_at and own.finished_at < removal.finished_at:
         return own
     # A program that is told to stop may well exit 0, and has not succeeded.
     return replace(removal, exit_code=own.exit_code, started_at=own.started_at)

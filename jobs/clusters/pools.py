@@ -17,6 +17,7 @@ def target_of(pool: Pool, *, with_identity: bool) -> Target:
     return Target(
         gpu_resource=profile.gpu_resource,
         node_selector=rule.selector,
+        avoided_labels={} if pool.spot else profile.spot_labels,
         # With no effect named they would bear NoExecute too, by which a provider clears a node.
         tolerations=[
             {"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in profile.tolerated(pool.spot)

@@ -1,6 +1,6 @@
 """The only code that writes a job's state. A job's row lock also guards its attempts and replicas."""
 
-from jobs.lifecycle.attempts import abandon, bind, end, mark_launched, mark_running, release, stop, tell
+from jobs.lifecycle.attempts import abandon, bind, end, mark_launched, mark_running, release, revise, stop, tell
 from jobs.lifecycle.journal import locked
 from jobs.lifecycle.queue import Admission, Explanation, admit, enqueue, explain
 from jobs.lifecycle.requests import apply_resize, cancel, drop_resize, request_resize
@@ -22,6 +22,7 @@ __all__ = [
     "mark_running",
     "release",
     "request_resize",
+    "revise",
     "stop",
     "tell",
 ]

@@ -1,12 +1,14 @@
 """The steps of an attempt. Each looks again under the lock, and does nothing if its moment has passed."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Collection, Mapping
 
 from django.conf import settings
 from django.utils import timezone
 
 from jobs import wakeups
-from jobs.lifecycle.journal import locked, move, note, send_notice, store
+from jobs.lifecycle.journal import locked, locked_job, move, note, send_notice, store
+from jobs.logs.cursor import GAP
 from jobs.models import Attempt, Replica
 from jobs.outcomes import Tally, outcome
 from jobs.states import ENDED, Cause, ReplicaState, State
@@ -26,10 +28,11 @@ def bind(attempt: Attempt, nodes: Mapping[str, str], zone: str) -> None:
         _enter(attempt, State.STARTING, "starting", f"Its nodes are ready in {attempt.pool}.")
 
 
-def mark_launched(attempt: Attempt) -> bool:
+def mark_launched(attempt: Attempt, secrets: Collection[str] = ()) -> bool:
     """Must be true before any Job is resumed. So an attempt that stops without it never has a pod."""
-    with locked(attempt) as attempt:
-        return bool(Attempt.objects.filter(pk=attempt.pk, cause="").update(launched_at=timezone.now()))
+    masks = json.dumps(list(secrets)) if secrets else ""
+    with locked_job(attempt.job_id):
+        return bool(Attempt.objects.filter(pk=attempt.pk, cause="").update(launched_at=timezone.now(), masks=masks))
 
 
 def mark_running(attempt: Attempt) -> None:
@@ -50,6 +53,14 @@ def stop(attempt: Attempt, cause: Cause, message: str, culprit: str = "") -> boo
         if cause == Cause.PREEMPTED:
             send_notice(attempt.job, "was preempted", message)
         return True
+
+
+def revise(attempt: Attempt, cause: Cause, message: str, culprit: str) -> None:
+    """What looked like a program's own exit proves to have been the cluster's doing."""
+    with locked(attempt) as attempt:
+        if attempt.cause in (Cause.COMPLETED, Cause.REPLICA_FAILED) and not attempt.ended_at:
+            attempt.cause, attempt.message, attempt.culprit = cause, message, culprit
+            _enter(attempt, State.STOPPING, cause, message)
 
 
 def abandon(attempt: Attempt, cause: Cause, message: str) -> None:
@@ -110,11 +121,14 @@ def end(attempt: Attempt, remark: str = "") -> None:
             restarts=Tally(job.restarts, job.spec.get("max_restarts", 0)),
             disruptions=Tally(job.disruptions, settings.SLIPWAY_MAX_DISRUPTIONS),
         )
-        attempt.ended_at = now
+        attempt.ended_at, attempt.masks = now, ""
         attempt.message = f"{attempt.message} {remark}".strip()
-        attempt.save(update_fields=["ended_at", "message"])
+        attempt.save(update_fields=["ended_at", "masks", "message"])
         attempt.replicas.exclude(state__in=ENDED).update(state=ReplicaState.STOPPED, finished_at=now)
+        for replica in attempt.replicas.filter(log_open=True).select_for_update(no_key=True):
+            replica.chunks.create(offset=replica.log_bytes, text=GAP)
         attempt.replicas.update(alive=False, log_open=False)
+        wakeups.publish([f"log:{job.pk}"])
 
         job.restarts += then.restarts
         job.disruptions += then.disruptions

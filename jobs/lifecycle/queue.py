@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from operator import attrgetter
 from typing import Any
 
-from django.db import transaction
+from django.db import connection, transaction
 from django.utils import timezone
 
 from jobs import wakeups
@@ -116,11 +117,14 @@ def _open_attempt(job: Job, admission: Admission, now: datetime) -> Attempt:
 
 
 def _lock_queued(ids: Iterable[str]) -> dict[str, Job]:
-    return Job.objects.select_for_update(no_key=True).filter(state=State.QUEUED).in_bulk(list(ids))
+    queued = Job.objects.filter(state=State.QUEUED).only("team_id", "owner_id", *_QUEUE_FIELDS)
+    return queued.select_for_update(no_key=True).in_bulk(list(ids))
 
 
 def _store(jobs: list[Job], events: list[Event]) -> None:
-    # An upsert, since bulk_update builds a CASE over all rows for each field and is many times slower.
-    Job.objects.bulk_create(jobs, update_conflicts=True, update_fields=_QUEUE_FIELDS, unique_fields=["id"])
+    # Not bulk_update, which builds a CASE over all rows for each field and is many times slower.
+    update = f"UPDATE {Job._meta.db_table} SET {', '.join(f'{field} = %s' for field in _QUEUE_FIELDS)} WHERE id = %s"
+    with connection.cursor() as cursor:
+        cursor.executemany(update, list(map(attrgetter(*_QUEUE_FIELDS, "id"), jobs)))
     Event.objects.bulk_create(events)
     wakeups.announce(jobs)

@@ -11,29 +11,40 @@ LONGEST_LINE = 64 * 1024
 
 _STAMP = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(\d{1,9}))?(Z|[+-]\d\d:\d\d) ")
 _SECOND = 10**9
-# stdout and stderr are stamped apart, so neighbouring lines can be this far out of order.
-_DISORDER = _SECOND // 20
 
 
 @dataclass(frozen=True)
 class Cursor:
-    """The last line taken: the `count`th in a row with this time."""
+    """How many lines have been taken of the last two seconds.
 
-    nanos: int = 0
-    count: int = 0
+    Kubernetes resumes a log at a whole second. A time alone would not do: lines share one, and stdout and stderr are
+    stamped apart, so that neighbouring lines can be out of order.
+    """
+
+    nanos: int = 0  # the latest time taken
+    count: int = 0  # lines of its second
+    earlier: int = 0  # lines of the second before
 
     @property
     def since(self) -> str:
-        """Where to ask for the next stream to begin. Kubernetes counts in whole seconds."""
-        return datetime.fromtimestamp((self.nanos - _DISORDER) // _SECOND, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        return datetime.fromtimestamp(self.nanos // _SECOND - 1, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+    def seconds_to(self, nanos: int) -> int:
+        return nanos // _SECOND - self.nanos // _SECOND
+
+    def past(self, nanos: int) -> "Cursor":
+        ahead = self.seconds_to(nanos)
+        if ahead > 0:
+            return Cursor(nanos, 1, self.count if ahead == 1 else 0)
+        return Cursor(max(nanos, self.nanos), self.count + (ahead == 0), self.earlier + (ahead == -1))
 
 
 class Reader:
-    """For one stream, which must begin at the cursor's line or before it, or else has a gap."""
+    """For one stream, which must begin at the cursor's `since` or before it, or else has a gap."""
 
     def __init__(self, cursor: Cursor) -> None:
         self.cursor = cursor
-        self._repeats = cursor.count  # of the cursor's time, still to come before anything is new
+        self._repeats = cursor.count + cursor.earlier  # lines that come before anything is new
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._unfinished = ""
         self._continued: int | None = None  # the time of an overlong line whose rest is still to come
@@ -66,12 +77,12 @@ class Reader:
             nanos = _seconds(stamp[1] + stamp[3]) * _SECOND + int((stamp[2] or "").ljust(9, "0"))
             line = line[stamp.end() :]
         if self._repeats:
-            if nanos <= self.cursor.nanos + _DISORDER:
-                self._repeats -= nanos == self.cursor.nanos
+            if nanos <= self.cursor.nanos:
+                self._repeats -= self.cursor.seconds_to(nanos) >= -1
                 return nanos
             self._repeats = 0
             taken.append(GAP)
-        self.cursor = Cursor(nanos, self.cursor.count + 1 if nanos == self.cursor.nanos else 1)
+        self.cursor = self.cursor.past(nanos)
         taken.append(line + "\n")
         return nanos
 

@@ -3,7 +3,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from jobs.models.clusters import Pool
-from jobs.models.fields import choices
+from jobs.models.fields import EncryptedTextField, choices
 from jobs.models.jobs import Job
 from jobs.states import Cause, HoldKind, ReplicaState, State
 from quotas.models import Allocation
@@ -23,6 +23,7 @@ class Attempt(models.Model):
     message = models.TextField(blank=True)
     culprit = models.CharField(max_length=30, blank=True)  # the replica that failed first
     abandoned = models.BooleanField(default=False)  # ended unseen: its pods may still be running
+    masks = EncryptedTextField(blank=True)  # while it is open: a JSON list of the secrets that its pods were given
     warnings = models.JSONField(default=list)  # codes already told, so that each is told once
 
     created_at = models.DateTimeField(default=timezone.now)

@@ -2,8 +2,10 @@ from datetime import timedelta
 from decimal import Decimal
 
 from django.conf import settings
+from django.contrib.postgres.indexes import GinIndex, OpClass
 from django.db import models
 from django.db.models import Q
+from django.db.models.functions import Upper
 from django.urls import reverse
 from django.utils import timezone
 
@@ -115,6 +117,7 @@ class Job(models.Model):
 
     class Meta:
         indexes = [
+            GinIndex(OpClass(Upper("name"), name="gin_trgm_ops"), name="job_name_words"),
             models.Index(fields=["-created_at"]),
             models.Index(fields=["team", "-created_at"]),
             models.Index(fields=["owner", "-created_at"]),

@@ -11,6 +11,7 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 
+from jobs.scheduling.planner.reasons import FRONT
 from jobs.spec import units
 from quotas import budgets
 
@@ -55,6 +56,12 @@ def span(duration: timedelta) -> str:
     parts = [(seconds // 86400, "d"), (seconds // 3600 % 24, "h"), (seconds // 60 % 60, "m"), (seconds % 60, "s")]
     first = next((place for place, (count, _) in enumerate(parts) if count), 3)
     return " ".join(f"{count}{unit}" for count, unit in parts[first : first + 2] if count) or "0s"
+
+
+@register.filter
+def place(number: int) -> str:
+    """The scheduler rounds places far down the line, so that a pass need not rewrite them all."""
+    return f"{number:,}+" if number >= FRONT else str(number)
 
 
 @register.filter

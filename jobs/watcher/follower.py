@@ -1,6 +1,7 @@
 """Follows the logs of a cluster's running replicas, all on one event loop."""
 
 import asyncio
+import json
 import logging
 import time
 from collections.abc import Callable, Iterable
@@ -12,12 +13,11 @@ from typing import Any, Self, TypeVar
 from django.conf import settings
 from django.db import Error, connections
 
-from jobs import secrets
 from jobs.clusters.client import Api, ClusterError, Refused
 from jobs.clusters.logs import FULL_BATCH, open_log
 from jobs.clusters.namespaces import namespace_of
 from jobs.logs import storing
-from jobs.logs.cursor import Reader
+from jobs.logs.cursor import GAP, Reader
 from jobs.logs.masking import mask
 from jobs.models import Replica
 
@@ -72,7 +72,7 @@ class Follower:
         try:
             await self._follow(replica_id)
         except (ClusterError, Error, storing.Overtaken) as error:
-            log.debug("The log of replica %s broke off: %r", replica_id, error)
+            log.info("The log of replica %s broke off: %r", replica_id, error)
         except Exception:
             log.exception("The log of replica %s cannot be followed.", replica_id)
         finally:
@@ -80,21 +80,25 @@ class Follower:
 
     async def _follow(self, replica_id: int) -> None:
         flooded, pause = False, 0.025
+        drained: Reader | None = None  # of the last stream, if that ran to its end
         while source := await self._in_thread(_load, replica_id):
+            reader = Reader(storing.cursor_of(source.replica))
             try:
-                flooded = await self._read(source, skip_ahead=flooded)
+                flooded = await self._read(source, reader, skip_ahead=flooded)
+                drained = None if flooded else reader
             except Refused as refusal:
-                if not (source.is_over and refusal.status in (400, 404)):
+                if refusal.status not in (400, 404):
                     raise
-                flooded = False
+                flooded = False  # the pod has gone, which the watch may have yet to tell
             # Only a stream that was opened after the program's end is sure to have held all of it.
             if source.is_over and not flooded:
+                await self._store(source, drained.feed(b"", final=True) if drained else GAP, drained or reader)
                 return await self._in_thread(storing.close, source.replica)
             await asyncio.sleep(pause := min(pause * 2, 1))
 
-    async def _read(self, source: _Source, *, skip_ahead: bool) -> bool:
+    async def _read(self, source: _Source, reader: Reader, *, skip_ahead: bool) -> bool:
         """Returns whether it gave up on a flood, whose middle the cap would drop anyway."""
-        replica, reader = source.replica, Reader(storing.cursor_of(source.replica))
+        replica = source.replica
         query: dict[str, Any] = {"sinceTime": reader.cursor.since} if reader.cursor.count else {}
         if skip_ahead:
             query["tailLines"] = 1000
@@ -106,7 +110,6 @@ class Follower:
                     caught_up = time.monotonic()
                 elif time.monotonic() - caught_up > _FLOOD_SECONDS:
                     return True
-        await self._store(source, reader.feed(b"", final=True), reader)
         return False
 
     async def _store(self, source: _Source, text: str, reader: Reader) -> None:
@@ -128,5 +131,4 @@ def _load(replica_id: int) -> _Source | None:
     replicas = Replica.objects.select_related("attempt__job__team", "attempt__pool")
     if not (replica := replicas.filter(pk=replica_id, log_open=True).first()):
         return None
-    job = replica.attempt.job
-    return _Source(replica, namespace_of(job.team.slug), list(secrets.values_for(job).values()))
+    return _Source(replica, namespace_of(replica.attempt.job.team.slug), json.loads(replica.attempt.masks or "[]"))

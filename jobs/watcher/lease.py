@@ -29,7 +29,12 @@ class Lease:
     def take(cls, cluster_id: int) -> "Lease | None":
         lease = cls(cluster_id, uuid4().hex)
         free = Cluster.objects.filter(Q(lease_expires_at=None) | Q(lease_expires_at__lt=Now()), pk=cluster_id)
-        return lease if free.update(lease_holder=lease.holder, lease_expires_at=Now() + TERM) else None
+        with transaction.atomic():
+            # A leader that froze in the middle of a write must not hold up the other clusters.
+            if not free.select_for_update(no_key=True, skip_locked=True).values_list("pk"):
+                return None
+            free.update(lease_holder=lease.holder, lease_expires_at=Now() + TERM)
+        return lease
 
     def renew(self, **fields: Any) -> None:
         if not self._update(lease_expires_at=Now() + TERM, **fields):

@@ -7,8 +7,8 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from jobs import lifecycle, wakeups
-from jobs.attempts.verdicts import all_started, judge
-from jobs.clusters.pods import DELETED, GATED, ReplicaPod
+from jobs.attempts.verdicts import all_started, judge, late_eviction
+from jobs.clusters.pods import BY_KUBELET, DELETED, GATED, ReplicaPod
 from jobs.clusters.watch import Changed
 from jobs.models import Attempt, Node, Replica
 from jobs.states import ENDED, ReplicaState, State
@@ -80,7 +80,7 @@ def _update(replica: Replica, change: Changed[ReplicaPod]) -> None:
     replica.started_at = replica.started_at or status.started_at
     if status.exit_code is not None:
         replica.exit_code = status.exit_code
-    if replica.state not in ENDED:
+    if replica.state not in ENDED or status.reason == BY_KUBELET:
         replica.state, replica.reason, replica.message = status.state, status.reason, status.message
         replica.finished_at = (status.finished_at or timezone.now()) if status.state in ENDED else None
     if change.deleted:
@@ -103,6 +103,8 @@ def _react(attempt: Attempt, replicas: list[Replica]) -> None:
     verdict = None if attempt.cause else judge(replicas)
     if verdict:
         lifecycle.stop(attempt, verdict.cause, verdict.message, verdict.culprit)
+    elif eviction := late_eviction(replicas):
+        lifecycle.revise(attempt, eviction.cause, eviction.message, eviction.culprit)
     # Every index has had its pod, so no Job can make another: the GPUs need not wait for the clean-up.
     if all(
         replica.state in (ReplicaState.SUCCEEDED, ReplicaState.FAILED) and not replica.alive for replica in replicas

@@ -77,6 +77,12 @@ def _placement(launch: Launch, role: str) -> Manifest:
         selector[names.HOSTNAME_LABEL] = min(hostnames)
     if "" in hostnames and not launch.zone and len(launch.replicas) > 1:
         placement["affinity"] = {"podAffinity": _one_zone(launch)}
+    if "" in hostnames and (avoided := launch.target.avoided_labels):
+        rules = [{"key": key, "operator": "NotIn", "values": [value]} for key, value in avoided.items()]
+        required = {
+            "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [{"matchExpressions": rules}]}
+        }
+        placement["affinity"] = placement.get("affinity", {}) | {"nodeAffinity": required}
     return placement
 
 

@@ -15,6 +15,7 @@ class Target:
 
     gpu_resource: str = "nvidia.com/gpu"
     node_selector: Mapping[str, str] = field(default_factory=dict)
+    avoided_labels: Mapping[str, str] = field(default_factory=dict)  # of nodes that the selector must not reach
     tolerations: Sequence[Manifest] = ()
     extra_resources: Mapping[str, str | int] = field(default_factory=dict)  # for each pod with GPUs: a fast network
     pod_labels: Mapping[str, str] = field(default_factory=dict)

@@ -19,11 +19,7 @@ from portal.sandbox.processes import Daemon, run, running, wait_until
 _PYTHON = [sys.executable, "-P", "-m"]
 _COMMANDS = {
     "web": "uvicorn portal.asgi:application --fd {socket} --timeout-graceful-shutdown 1",
-    "worker": """celery -A portal.celery worker -Q schedule,attempts --pool threads --concurrency 12
-        --without-gossip --without-mingle --without-heartbeat""",
-    # A schedule kept in memory needs no file, which copies would share and a kill could spoil.
-    "beat": "celery -A portal.celery beat --scheduler celery.beat:Scheduler",
-    "watcher": "django watch",
+    **{name: f"django serve {name}" for name in ("worker", "beat", "watcher")},
 }
 
 

@@ -1,34 +1,23 @@
-from pathlib import Path
-
-import pytest
 from auditlog.models import LogEntry
 from django.contrib import admin
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from quotas.models import Quota
 from tests.admin.pages import queued_job, url_of
+from tests.browser.chromium import chromium
 from tests.factories import make_pool, make_team, make_user
 
-CHROMIUM = Path("/usr/bin/chromium")
 
-
-def with_strict_policy(route):
-    response = route.fetch(max_redirects=0)
-    route.fulfill(response=response, headers={**response.headers, "content-security-policy": "default-src 'self'"})
-
-
-@pytest.mark.skipif(not CHROMIUM.exists(), reason="Chromium is not installed")
 def test_the_admin_works_under_a_strict_content_security_policy(live_server, transactional_db, root, client):
     team, complaints = make_team(), []
     make_pool(), make_user("ada"), queued_job(team, root)
     rows = [model.objects.first() for model in admin.site._registry if model is not LogEntry]
     pages = ["/admin/", *map(url_of, admin.site._registry), *(url_of(row) for row in rows if row), url_of(team)]
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=CHROMIUM).new_page(base_url=live_server.url)
+    with chromium() as browser:
+        page = browser.new_page(base_url=live_server.url)
         page.context.add_cookies(
             [{"name": c.key, "value": c.value, "url": live_server.url} for c in client.cookies.values()]
         )
-        page.route(lambda url: "/static/" not in url, with_strict_policy)
         page.on("console", lambda message: message.type == "error" and complaints.append((page.url, message.text)))
         for url in pages:
             page.goto(url)

@@ -28,8 +28,8 @@ class Checker:
         self._done.set()
 
     def _request(self, cluster, **options):
-        return self._apis[cluster].list_pod_for_all_namespaces_without_preload_content(
-            label_selector="slipway/job", **options
+        return self._apis[cluster].list_pod_for_all_namespaces(
+            _preload_content=False, label_selector="slipway/job", **options
         )
 
     def _watch(self, cluster):

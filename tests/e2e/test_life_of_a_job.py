@@ -159,6 +159,20 @@ def test_a_pod_gets_users_text_as_typed_its_secrets_and_room_but_no_api_token(sa
     assert "hunter2" not in masked + json.dumps(job.show())
 
 
+def test_a_secret_stays_masked_after_it_is_replaced_and_the_log_is_opened_anew(sandbox, submit):
+    def store(value):
+        assert sandbox.api().post("teams/vision/secrets/", json={"name": "OLD", "value": value}).is_success
+
+    store("first-value")
+    job = submit(f'{UNTIL_FINISHED}; echo "it is $OLD"', secrets=["OLD"])
+    job.prints("started")
+    store("second-value")
+    sandbox.kill("watcher")
+    job.finish()
+    job.reach("succeeded")
+    assert "it is " in job.log() and "first-value" not in job.log()
+
+
 def test_a_flood_of_output_keeps_its_start_and_end_within_the_cap_and_holds_up_nobody(sandbox, submit):
     line = "x" * 1000
     flood = submit(f"echo first; yes {line} | head -n 150000; echo last")
@@ -167,7 +181,7 @@ def test_a_flood_of_output_keeps_its_start_and_end_within_the_cap_and_holds_up_n
     flood.reach("succeeded", 200)
     log = flood.log()
     assert quiet.log() == "hello\n"
-    assert log.startswith("first\n") and log.endswith("last\n") and "[Slipway: " in log
+    assert log.startswith("first\n") and log.endswith("last\n") and "its middle is left out" in log
     assert len(log) < 1.5 * int(sandbox.env["SLIPWAY_LOG_LIMIT_MIB"]) * 2**20
 
 

@@ -69,7 +69,8 @@ def test_a_gang_restarts_when_its_node_is_killed_though_the_peer_crashes_first(s
     peer = "$SLIPWAY_JOB_ID-1-worker-1.$SLIPWAY_JOB_ID-1:2222/hostname"
     script = (
         '[ "$SLIPWAY_ATTEMPT" = 2 ] && exit 0; [ "$SLIPWAY_INDEX" = 1 ] && exec httpd -f -p 2222 -h /etc; '
-        f"until wget -qO- {peer}; do sleep 0.2; done; while timeout 3 wget -qO /dev/null {peer}; do sleep 0.2; done; exit 1"
+        f"until wget -qO- {peer}; do sleep 0.2; done; "
+        f"while timeout 3 wget -qO /dev/null {peer}; do sleep 0.2; done; exit 1"
     )
     with changed(sandbox, "jobs_cluster", CLOUD, node_loss_limit="1 s"):
         job = submit(script, workers(2, 4))

@@ -79,7 +79,7 @@ class Chaos:
             if sum(event["state"] in FINAL for event in job.events()) != 1:
                 yield f"{job_id} did not end exactly once"
             for attempt in shown["attempts"]:
-                lines = job.log(attempt=attempt["number"]).splitlines()
+                lines = [line for line in job.log(attempt=attempt["number"]).splitlines() if "[Slipway: " not in line]
                 if len(lines) != len(set(lines)):
                     yield f"{job_id} has a line twice"
                 if attempt["outcome"] == "completed" and len(lines) != LINES * len(attempt["replicas"]):

@@ -3,12 +3,12 @@ from datetime import timedelta
 import pytest
 
 from jobs import lifecycle, secrets, submission
-from jobs.models import Bundle, Cluster, Job, Volume
+from jobs.models import Bundle, Cluster, Job, Pool, Volume
 from jobs.preview import preview
 from jobs.spec import SpecError
 from jobs.states import Cause
 from quotas.models import Membership, Team
-from tests.factories import make_team, make_user
+from tests.factories import make_node, make_team, make_user
 
 SPEC = {"name": "a", "image": "a", "roles": {"worker": {"gpus": 1}}}
 
@@ -34,6 +34,11 @@ def test_all_that_is_wrong_is_told_at_once_by_its_field(member, settings):
     found = problems(member, roles={"worker": {"gpus": 6}}, **spec)
     assert set(found) == {"image", "max_runtime", "secrets.0", "volumes.data", "outputs", "roles.worker.gpus"}
     assert "4" in found["roles.worker.gpus"]
+
+
+def test_a_gang_that_fits_in_no_one_zone_is_refused(member):
+    make_node(Pool.objects.get(), "elsewhere", zone="b")
+    assert "2 nodes in one zone" in problems(member, roles={"worker": {"replicas": 2, "gpus": 4}})["roles"]
 
 
 def test_the_team_is_one_of_the_users_own(member):

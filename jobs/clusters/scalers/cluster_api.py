@@ -4,7 +4,7 @@ from jobs import wakeups
 from jobs.clusters.client import Api, ClusterError, Object, connect, tolerating
 from jobs.clusters.pods import is_alive, requests_of
 from jobs.clusters.pools import rule_of
-from jobs.clusters.scalers.sizing import Machine, size
+from jobs.clusters.scalers.sizing import Machine, own_share, size
 from jobs.models import Node, Pool
 
 _GROUP = "cluster.x-k8s.io"
@@ -64,7 +64,11 @@ class ClusterApi:
         ours = {machine.node for machine in machines}
         empty = {node.name for node in pool.nodes.filter(retiring=True, name__in=ours) if _vacate(pool, node)}
         pool.refresh_from_db(fields=["wanted_nodes"])
-        sizing = size(machines, deployment.replicas, pool.wanted_nodes, empty)
+        # The selector may match nodes that came another way. They are neither given back nor asked for again.
+        others = pool.nodes.exclude(name__in=ours)
+        others.filter(retiring=True, schedulable=True).update(retiring=False, empty_since=None)
+        wanted = own_share(pool.wanted_nodes, pool.max_nodes, others.filter(retiring=False).count(), machines)
+        sizing = size(machines, deployment.replicas, wanted, empty)
         for machine in machines:
             if machine.marked != (machine.name in sizing.doomed):
                 deployment.mark(machine, doomed=not machine.marked)

@@ -21,6 +21,12 @@ class Sizing:
     doomed: frozenset[str]  # the Machines to be marked, and no others
 
 
+def own_share(wanted: int, most: int, other_nodes: int, machines: Sequence[Machine]) -> int:
+    """A new node can show before its Machine names it, so it may only seem to be another's."""
+    unnamed = sum(not machine.node for machine in machines)
+    return max(0, min(wanted, most) - max(0, other_nodes - unnamed))
+
+
 def size(machines: Sequence[Machine], replicas: int, wanted: int, empty_nodes: Set[str]) -> Sizing:
     """`machines` come oldest first. `empty_nodes` are cordoned, seen to be empty, and not counted in `wanted`."""
     staying = [machine for machine in machines if machine.node not in empty_nodes]

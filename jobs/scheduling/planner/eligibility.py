@@ -1,6 +1,7 @@
 """Where a job could run if nothing else did, and why not elsewhere."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -90,6 +91,11 @@ def too_small(demand: Demand, pool: Pool) -> Objection | None:
     if needed > nodes:
         needs = f"The job needs {words.count(needed, 'node')} of {words.size(pool.shape)}"
         return Objection("roles", f"{needs}; the pool has at most {nodes:,}.")
+    if needed > 1 and pool.scaler == Scaler.FIXED:
+        zones = Counter(node.zone for node in pool.nodes)
+        if needed > (most := max(zones.values(), default=0) + nodes - len(pool.nodes)):
+            needs = f"The job needs {words.count(needed, 'node')} in one zone"
+            return Objection("roles", f"{needs}; the pool has at most {most:,} in any.")
     return None
 
 

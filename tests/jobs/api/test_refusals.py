@@ -10,6 +10,7 @@ from django.urls import reverse
 
 from jobs import submission, sweeps
 from jobs.api import limits, urls
+from jobs.api.body_limit import limit_body
 from jobs.models import Job
 from jobs.spec.limits import MAX_DOCUMENT_BYTES, MIB
 from tests.factories import make_team, make_user
@@ -112,6 +113,6 @@ def test_an_endless_body_is_refused_before_it_is_read_whole(headers, most):
         sent.append(message)
 
     scope = {"type": "http", "method": "POST", "path": "/api/v1/jobs/", "headers": headers}
-    asyncio.run(limits.limit_body(get_asgi_application())(scope, receive, send))
+    asyncio.run(limit_body(get_asgi_application())(scope, receive, send))
     assert (len(read), sent[0]["status"], len(sent)) == (most, 413, 2)
     assert "16Mi" in json.loads(sent[1]["body"])["errors"][0]["message"]

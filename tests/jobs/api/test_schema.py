@@ -2,13 +2,14 @@ import schemathesis
 from django.core.management import call_command
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
 
 from jobs import sweeps
 from jobs.states import Cause
 from portal.accounts import tokens
+from tests.browser.chromium import chromium
 from tests.jobs.api.rows import finish, say, spec, start
 
 
@@ -48,8 +49,8 @@ def test_generated_requests_meet_no_500_and_answers_match_the_schema(http, porta
 
 def test_the_docs_page_works_under_the_content_security_policy(portal, user, tmp_path):
     token, complaints = tokens.issue(user, "docs"), []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path="/usr/bin/chromium").new_page()
+    with chromium() as browser:
+        page = browser.new_page()
         page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
         policy = page.goto(f"{portal}/api/docs/").headers["content-security-policy"]
         page.get_by_role("button", name="Authorize").click()

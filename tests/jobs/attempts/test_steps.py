@@ -6,7 +6,11 @@ from django.utils import timezone
 
 from jobs import lifecycle, upkeep
 from jobs.attempts.advance import advance, advance_due
-from jobs.models import Attempt, Cluster, Job, Notice, Pool
+from jobs.attempts.launching import manifests
+from jobs.clusters.namespaces import Namespace
+from jobs.logs.cursor import GAP
+from jobs.models import Attempt, Cluster, Job, LogChunk, Notice, Pool
+from jobs.scheduling.passes import run_pass
 from jobs.states import Cause
 
 
@@ -45,6 +49,38 @@ def test_a_pool_that_misses_its_deadline_is_backed_off(admitted):
     advance(attempt.pk)
     assert Attempt.objects.get().cause == Cause.NOT_DELIVERED
     assert Pool.objects.get().backed_off_until > timezone.now()
+
+
+def test_the_time_limit_is_not_called_on_an_attempt_that_cannot_be_seen(admitted):
+    attempt = launched(admitted(max_runtime="1h"), ago=timedelta(hours=2))
+    Cluster.objects.update(seen_at=None)
+    advance(attempt.pk)
+    assert Job.objects.get().state == "running"
+
+
+def test_a_log_that_was_not_read_to_its_end_says_so(admitted):
+    attempt = launched(admitted())
+    attempt.replicas.filter(index=1).update(log_open=True)
+    lifecycle.stop(attempt, Cause.COMPLETED, "Done.")
+    lifecycle.end(attempt)
+    assert list(LogChunk.objects.values_list("replica__index", "text")) == [(1, GAP)]
+
+
+def test_after_a_plan_that_did_not_fit_pods_may_take_any_node_of_the_pool_but_a_spot_one(admitted):
+    def pod_of(attempt):
+        namespace = Namespace.of(attempt.pool.cluster, "vision")
+        return manifests(attempt, attempt.replicas.all(), namespace)[-1]["spec"]["template"]["spec"]
+
+    Cluster.objects.update(provider="gke")
+    first = admitted()
+    assert "kubernetes.io/hostname" in pod_of(first)["nodeSelector"]
+    lifecycle.stop(first, Cause.UNSCHEDULABLE, "Too many pods.")
+    lifecycle.end(first)
+    Job.objects.update(not_before=None)
+    run_pass()
+    pod = pod_of(Attempt.objects.get(number=2))
+    assert "nodeSelector" not in pod
+    assert "'cloud.google.com/gke-spot', 'operator': 'NotIn'" in str(pod["affinity"]["nodeAffinity"])
 
 
 def test_a_silent_job_is_flagged_and_its_owner_told_once(admitted):

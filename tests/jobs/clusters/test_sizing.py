@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jobs.clusters.scalers.sizing import Machine, size
+from jobs.clusters.scalers.sizing import Machine, own_share, size
 
 
 def machines(names):
@@ -26,6 +26,11 @@ def machines(names):
 def test_the_size_and_the_marks(existing, replicas, wanted, empty, expected):
     sizing = size(machines(existing), replicas, wanted, set(empty))
     assert (sizing.replicas, "".join(sorted(sizing.doomed))) == expected
+
+
+@pytest.mark.parametrize(("existing", "others", "share"), [("", 2, 1), ("A", 2, 1), ("ABc", 1, 3)])
+def test_nodes_that_came_another_way_are_not_bought_again(existing, others, share):
+    assert own_share(3, 3, others, machines(existing)) == share
 
 
 @settings(derandomize=True, database=None)

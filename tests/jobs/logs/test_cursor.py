@@ -15,9 +15,9 @@ texts = st.text(st.characters(exclude_characters="\n\0", exclude_categories=["Cs
 
 
 @settings(derandomize=True, database=None)
-@given(st.lists(st.tuples(st.sampled_from([0, 0, 1, 700]), texts), max_size=12), st.data())
+@given(st.lists(st.tuples(st.sampled_from([0, 0, 1, -10, -70, 700]), texts), max_size=12), st.data())
 def test_a_stream_that_breaks_anywhere_goes_on_with_nothing_lost_or_doubled(steps, data):
-    times = [sum(step for step, _ in steps[: number + 1]) + 1 for number in range(len(steps))]
+    times = [sum(step for step, _ in steps[: number + 1]) + 11_000 for number in range(len(steps))]
     stream = stamped(*zip(times, (text for _, text in steps), strict=True))
     cursor, log = Cursor(), ""
     for end in (*sorted(data.draw(st.lists(st.integers(0, len(stream)), max_size=3))), len(stream)):

@@ -8,7 +8,7 @@ from jobs.models import Attempt, Cluster, Job, Node, Pool
 from jobs.watcher import replicas
 from jobs.watcher.inventory import Inventory
 from jobs.watcher.lease import Lease, LeaseLost
-from tests.jobs.clusters.objects import ended, node, pod, requesting
+from tests.jobs.clusters.objects import at, ended, node, pod, requesting
 
 
 @pytest.fixture
@@ -34,6 +34,20 @@ def test_gpus_come_back_when_the_pods_have_ended_and_not_while_a_sidecar_lives(a
     assert Attempt.objects.filter(cause="completed", released_at=None).exists()
     see(lease, pod(ended(), "Succeeded", job=job, index=1))
     assert Attempt.objects.get().allocation.ended_at
+
+
+@pytest.mark.parametrize("code", [0, 143])
+def test_an_exit_that_the_kubelet_later_owns_up_to_is_an_eviction(admitted, lease, code):
+    job = admitted(roles={"worker": {"gpus": 1}}).job_id
+    shutdown = {
+        "type": "DisruptionTarget",
+        "status": "True",
+        "reason": "TerminationByKubelet",
+        "lastTransitionTime": at(6),
+    }
+    see(lease, pod(ended(code, 5), "Running", job=job))
+    see(lease, pod(ended(code, 5), "Failed", job=job, conditions=[shutdown]))
+    assert Attempt.objects.get().cause == "evicted"
 
 
 def test_a_pod_that_a_new_list_lacks_has_gone(admitted, lease):
