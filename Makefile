@@ -3,13 +3,19 @@ BIN := .venv/bin
 PINS := $(wildcard constraints.txt)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(addprefix -c ,$(PINS))
 
-.PHONY: run test lint browser wheel-check
+.PHONY: run test chaos bench lint browser wheel-check
 
 run: .venv/.run
 	@exec $(BIN)/slipway sandbox $(ARGS)
 
 test: .venv/.dev browser
 	$(BIN)/pytest $(ARGS)
+
+chaos: .venv/.dev
+	SLIPWAY_CHAOS_JOBS=200 $(BIN)/pytest --capture=no tests/faults/test_chaos.py
+
+bench: .venv/.dev
+	$(BIN)/python -m tests.benchmarks $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff format --check
