@@ -41,6 +41,7 @@ def say(job, text, replica="worker-0"):
 def finish(job, cause=Cause.COMPLETED, culprit=""):
     attempt = job.attempts.get(ended_at=None)
     lifecycle.stop(attempt, cause, f"Stopped: {cause}.", culprit)
+    attempt.replicas.update(log_open=False)
     lifecycle.end(attempt)
     job.refresh_from_db()
     return job

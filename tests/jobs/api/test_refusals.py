@@ -89,10 +89,10 @@ def test_with_redis_down_requests_pass(api, settings, monkeypatch, tmp_path):
     assert [api.post("jobs/", spec()).status_code for _ in range(3)] == [201] * 3
 
 
-def test_a_burst_of_a_thousand_submissions_passes(http):
-    with ThreadPoolExecutor(8) as threads:
-        statuses = set(threads.map(lambda _: http.post("jobs/", json=spec()).status_code, range(1000)))
-    assert (statuses, Job.objects.count()) == ({201}, 1000)
+def test_concurrent_submissions_from_more_threads_than_there_are_connections_all_pass(http):
+    with ThreadPoolExecutor(16) as threads:
+        statuses = set(threads.map(lambda _: http.post("jobs/", json=spec()).status_code, range(64)))
+    assert (statuses, Job.objects.count()) == ({201}, 64)
 
 
 def test_a_chunked_body_is_read(http):

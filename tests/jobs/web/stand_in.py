@@ -32,6 +32,7 @@ def finish(job):
     attempt = job.attempts.get(ended_at=None)
     attempt.replicas.update(state=ReplicaState.SUCCEEDED, exit_code=0)
     lifecycle.stop(attempt, Cause.COMPLETED, "Every worker exited with 0.")
+    attempt.replicas.update(log_open=False)
     lifecycle.end(attempt)
     return job
 
@@ -40,5 +41,6 @@ def fail(job, index=0):
     attempt = job.attempts.get(ended_at=None)
     attempt.replicas.filter(role="worker", index=index).update(state=ReplicaState.FAILED, exit_code=1, reason="Error")
     lifecycle.stop(attempt, Cause.REPLICA_FAILED, f"worker-{index} exited with 1.", f"worker-{index}")
+    attempt.replicas.update(log_open=False)
     lifecycle.end(attempt)
     return job
