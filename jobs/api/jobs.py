@@ -40,7 +40,8 @@ class Jobs(ListAPIView):
         responses={201: JobSerializer},
     )
     def post(self, request: Request) -> Response:
-        return _created(submission.submit(reading.document(request), request.user, reading.idempotency_key(request)))
+        made = submission.submit(reading.document(request), request.user, reading.idempotency_key(request))
+        return _created(reading.job(request, made.pk))  # an old key may name a job of a team that the user has left
 
 
 @extend_schema(summary="Show a job", responses=JobSerializer)

@@ -83,6 +83,7 @@ class Sweeps(ListAPIView):
     def post(self, request: Request) -> Response:
         """All of its jobs are accepted, or none."""
         made = sweeps.submit(reading.document(request), request.user, reading.idempotency_key(request))
+        made = _sweep(request, made.pk)  # an old key may name a sweep of a team that the user has left
         return Response(_shown(made), 201, headers={"Location": reverse("api:sweep", args=[made.pk])})
 
 
