@@ -1,0 +1,167 @@
+"""Every route, method and admin action, as six people. tests/access/table.py says what each must get."""
+
+import socket
+from dataclasses import replace
+from urllib.parse import urlsplit
+
+import pytest
+from django.contrib import admin
+from django.core.management import call_command
+from django.db import connection, connections, transaction
+from django.test import Client, RequestFactory
+from django.urls import URLResolver, get_resolver, resolve
+from django.utils import timezone
+
+from jobs import outputs
+from jobs.api.limits import RateLimit
+from portal.sandbox import services
+from tests.access.scene import CREDENTIAL, PERSONAL, PLANTED, Scene
+from tests.access.table import PEOPLE, ROWS, Row
+
+pytestmark = pytest.mark.django_db
+
+METHODS = {"GET", "POST", "PUT", "PATCH", "DELETE"}
+
+
+@pytest.fixture(scope="module")
+def refusing_port():
+    with socket.socket() as deaf:  # bound and not listening
+        deaf.bind(("127.0.0.1", 0))
+        yield deaf.getsockname()[1]
+
+
+@pytest.fixture(scope="module")
+def scene(django_db_setup, django_db_blocker, refusing_port):
+    """Committed, since streams read through connections of their own."""
+    with django_db_blocker.unblock():
+        try:
+            yield Scene(refusing_port)
+        finally:
+            call_command("flush", interactive=False)
+
+
+@pytest.fixture(autouse=True)
+def stand_in_for_the_output_volume(monkeypatch):
+    def download(job, path):
+        return outputs.Download(None, (piece for piece in [PLANTED.encode()]))
+
+    monkeypatch.setattr(outputs, "list_files", lambda job: [outputs.Output(PLANTED, 1, timezone.now())])
+    monkeypatch.setattr(outputs, "download", download)
+
+
+def undone(scene, row, who, **how):
+    with transaction.atomic():
+        answer = scene.ask(row, who, **how)
+        transaction.set_rollback(True)
+    return answer
+
+
+def cell_of(answer, expected):
+    return answer.status + "*" * bool(answer.writes) + "+" * ("+" in expected and PLANTED in answer.text)
+
+
+def takes_token(row):
+    return row.address.startswith(("/api/", "/metrics"))
+
+
+def route_of(scene, row):
+    return resolve(urlsplit(scene.address(row)).path).route
+
+
+def routes(patterns, prefix=""):
+    for pattern in patterns:
+        route = prefix + str(pattern.pattern).removeprefix("^")
+        yield from routes(pattern.url_patterns, route) if isinstance(pattern, URLResolver) else [route]
+
+
+@pytest.mark.parametrize("row", ROWS, ids=str)
+def test_each_person_gets_what_the_table_says(scene, row):
+    asked = f"{scene.address(row)} {scene.body(row)}"
+    # The API takes a browser's session as well as a token.
+    for by_token in (True, False) if row.address.startswith("/api/v1/") else (takes_token(row),):
+        answers = {who: undone(scene, row, who, by_token=by_token) for who in PEOPLE}
+        expected = dict(zip(PEOPLE, row.cells, strict=True))
+        assert {who: cell_of(answers[who], expected[who]) for who in PEOPLE} == expected
+        for who, answer in answers.items():
+            hidden = [CREDENTIAL, *scene.tokens.values(), *[PERSONAL] * (who != "owner")]
+            if who in ("anonymous", "outsider"):
+                hidden += ["vision-", *(name for name in scene.private if name not in asked)]
+            assert [name for name in hidden if name in answer.text] == [], who
+
+
+def test_the_table_has_every_route(scene):
+    assert {route_of(scene, row) for row in ROWS} == set(routes(get_resolver().url_patterns))
+
+
+def test_the_table_has_every_admin_action(scene):
+    request = RequestFactory().get("/admin/")
+    request.user = scene.users["admin"]
+    offered = {
+        (f"/admin/{model._meta.app_label}/{model._meta.model_name}/", action)
+        for model, page in admin.site._registry.items()
+        for action in page.get_actions(request)
+    }
+    assert {(row.address, row.action) for row in ROWS if row.action} == offered
+
+
+def test_the_table_has_every_method(scene):
+    listed = {}
+    for row in ROWS:
+        listed.setdefault(route_of(scene, row), {}).setdefault(row.method, row)
+    served = []
+    for route, rows in listed.items():
+        # Django's forms take any method for a GET or a POST.
+        lenient = route.startswith(("admin/", "accounts/login/", "accounts/logout/", "accounts/password/"))
+        for method in ({"GET", "POST"} if lenient else METHODS) - rows.keys():
+            row = replace(next(iter(rows.values())), method=method)
+            if undone(scene, row, "admin").status != ("404" if row.address == "/api/nowhere/" else "405"):
+                served.append(str(row))
+    assert served == []
+
+
+def test_no_session_changes_anything_without_a_csrf_token(scene):
+    strict = Client(enforce_csrf_checks=True)
+    for row in ROWS:
+        if changers := [who for who, cell in zip(PEOPLE, row.cells, strict=True) if "*" in cell]:
+            answer = undone(scene, row, changers[-1], client=strict)
+            assert (answer.status, answer.writes) == ("403", []), row
+
+
+def test_with_redis_down_an_owner_gets_the_same_answers(
+    scene, settings, monkeypatch, tmp_path, caplog, django_capture_on_commit_callbacks
+):
+    monkeypatch.setattr(RateLimit, "_resting_until", 0.0)
+    with services.redis(tmp_path) as url:
+        settings.REDIS_URL = url
+        assert undone(scene, Row("GET", "/api/v1/me/", ()), "owner").status == "200"
+    for row in ROWS:
+        if not row.address.startswith(("/admin/", "/api/schema/")):
+            with transaction.atomic():
+                with django_capture_on_commit_callbacks(execute=True):
+                    answer = scene.ask(row, "owner", by_token=takes_token(row))
+                transaction.set_rollback(True)
+            expected = row.cells[PEOPLE.index("owner")]
+            assert cell_of(answer, expected) == expected, row
+    assert "A wake-up was not sent" in caplog.text
+
+
+@pytest.fixture
+def without_postgresql(scene, refusing_port):
+    alive, dead = connections["default"], connection.copy()
+    dead.settings_dict["PORT"] = refusing_port
+    connections["default"] = dead
+    yield
+    connections["default"] = alive
+
+
+def test_with_postgresql_down_every_route_says_so(scene, without_postgresql):
+    # The schema needs no database, and with no provider the two routes for one are unknown pages.
+    rows = [row for row in ROWS if not row.address.startswith(("/api/schema/", "/accounts/oidc/"))]
+    answers = {str(row): scene.ask(row, "admin", by_token=takes_token(row)) for row in rows}
+    others = {name: a.status for name, a in answers.items() if a.status != "503" or "database" not in a.text}
+    assert others == {"GET /api/docs/": "200", "GET /api/nowhere/": "404"}
+
+
+@pytest.mark.xfail(strict=True, reason="404.html reads the user, outside the DatabaseDown middleware: a 500")
+def test_with_postgresql_down_an_unknown_page_is_no_crash(scene, without_postgresql):
+    assert scene.ask(Row("GET", "/nowhere/", ()), "admin").status in ("404", "503")
