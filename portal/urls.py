@@ -3,6 +3,7 @@ from django.urls import include, path
 
 from portal import health, metrics
 
+handler404 = "portal.middleware.not_found"
 urlpatterns = [
     path("healthz", health.healthz),
     path("readyz", health.readyz),

@@ -162,6 +162,5 @@ def test_with_postgresql_down_every_route_says_so(scene, without_postgresql):
     assert others == {"GET /api/docs/": "200", "GET /api/nowhere/": "404"}
 
 
-@pytest.mark.xfail(strict=True, reason="404.html reads the user, outside the DatabaseDown middleware: a 500")
 def test_with_postgresql_down_an_unknown_page_is_no_crash(scene, without_postgresql):
     assert scene.ask(Row("GET", "/nowhere/", ()), "admin").status in ("404", "503")

@@ -38,8 +38,7 @@ def handle(error: Exception, context: dict[str, Any]) -> Response:
         response.data = shaped(problems)
         return response
     if isinstance(error, OperationalError | InterfaceError):
-        log.warning("The database does not answer: %s", error)
-        return _refusal(503, "Slipway cannot reach its database. Try again shortly.", {"Retry-After": "2"})
+        raise error  # the middleware answers for pages and routes alike
     log.error("A request to %s failed", context["request"].path, exc_info=error)
     return _refusal(500, "Slipway failed on this request. Its log has the cause.")
 
@@ -50,8 +49,8 @@ def unknown_route(request: HttpRequest) -> JsonResponse:
     return JsonResponse(shaped([Problem("", f"There is no route {clip(request.path, 200)}. {hint}")]), status=404)
 
 
-def _refusal(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
-    return Response(shaped([Problem("", message)]), status, headers=headers)
+def _refusal(status: int, message: str) -> Response:
+    return Response(shaped([Problem("", message)]), status)
 
 
 def _reworded(error: Exception, view: views.APIView) -> str:

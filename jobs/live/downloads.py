@@ -25,12 +25,12 @@ _UNSAFE = re.compile(r"[^\w.+=@ -]")
 _UNCLAIMED_SECONDS = 10
 
 
-def whole_log(request: Any, job: Job, replicas: list[Replica], *, filename: str = "") -> HttpResponseBase:
+def whole_log(request: Any, job: Job, replicas: list[Replica]) -> HttpResponseBase:
     """What these replicas of one attempt have printed so far. Of several, each line starts with its replica's name."""
     named = len(replicas) > 1
     page = reading.read(replicas)
     if not page.more:
-        return _inert(HttpResponse(page.text(named=named), content_type=_TEXT), filename)
+        return _inert(HttpResponse(page.text(named=named), content_type=_TEXT))
     cursor = 0
 
     def read(_: Set[str]) -> Batch:
@@ -39,7 +39,7 @@ def whole_log(request: Any, job: Job, replicas: list[Replica], *, filename: str 
         cursor = page.cursor
         return Batch(page.text(named=named), more=page.more, last=not page.more)
 
-    return _inert(stream(request, read, teams=[job.team_id], channels=set(), content_type=_TEXT), filename)
+    return _inert(stream(request, read, teams=[job.team_id], channels=set(), content_type=_TEXT))
 
 
 def followed_log(request: Any, job: Job, replica: str = "", attempt: int | None = None) -> HttpResponseBase:

@@ -91,7 +91,7 @@ async def _borrowing(read: Callable[[Set[str]], Batch], news: Set[str]) -> Batch
 
 def _is_still_allowed(request: Any, teams: Collection[int]) -> bool:
     token = getattr(request, "auth", None)
-    if not (token.is_valid() if token else request.session.exists(request.session.session_key)):
+    if not (token.is_valid() if token else type(request.session)(request.session.session_key).load()):
         return False
     user = get_user_model().objects.filter(pk=request.user.pk, is_active=True, password=request.user.password).first()
     return user is not None and Team.objects.visible_to(user).filter(pk__in=teams).count() == len(set(teams))

@@ -55,6 +55,8 @@ def change_member(request: HttpRequest, slug: str, user_id: int) -> HttpResponse
     try:
         if change == "remove":
             members.remove(team, user, by=request.user)
+        elif change not in ("lead", "member"):
+            raise MembershipError("Choose lead, member or remove.")
         else:
             members.set_lead(team, user, change == "lead", by=request.user)
     except MembershipError as error:

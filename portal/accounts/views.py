@@ -11,7 +11,7 @@ from allauth.socialaccount.providers.openid_connect import views as oidc
 from auditlog.context import set_actor
 from django.conf import settings
 from django.contrib import messages
-from django.contrib.auth.decorators import login_not_required, login_required
+from django.contrib.auth.decorators import login_required
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
@@ -61,7 +61,6 @@ def revoke_token(request: HttpRequest, token_id: int) -> HttpResponse:
 
 
 # A link, since browsers hold the redirect that follows a form to the Content-Security-Policy's form-action.
-@login_not_required
 @require_GET
 def oidc_login(request: HttpRequest, provider_id: str) -> HttpResponse:
     with _asking_provider(request):
@@ -69,7 +68,6 @@ def oidc_login(request: HttpRequest, provider_id: str) -> HttpResponse:
         return cast(HttpResponse, provider.redirect(request, "login", next_url=get_next_redirect_url(request)))
 
 
-@login_not_required
 @require_GET
 def oidc_callback(request: HttpRequest, provider_id: str) -> HttpResponse:
     with _asking_provider(request):
