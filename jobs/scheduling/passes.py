@@ -97,7 +97,10 @@ def _resize(decided: Plan, unchanged: set[str]) -> None:
 
 
 def _untold_resizes(decided: Plan) -> list[tuple[Attempt, str, str]]:
-    waiting = {job.id: (f"resize_waits_{job.wanted_workers}", message) for job, message in decided.waiting_resizes}
+    """Each cause is told once for each size."""
+    waiting = {
+        job.id: (f"resize_{job.wanted_workers}_{code}", message) for job, message, code in decided.waiting_resizes
+    }
     attempts = Attempt.objects.filter(job__in=waiting, ended_at=None, state=State.RUNNING).only("job_id", "warnings")
     return [
         (attempt, *waiting[attempt.job_id])

@@ -71,11 +71,16 @@ class Account:
                 free = free.least(self.free_at(since, without))
         return free
 
-    def free_at(self, time: float, without: Collection[Tenant] = ()) -> Size:
+    def unused_at(self, time: float, without: Collection[Tenant] = ()) -> Size:
+        """Whether held or not."""
         free = self.free
         for tenant, size in self.uses.items():
             if tenant.until <= time or tenant in without:
                 free = free.plus(size)
+        return free
+
+    def free_at(self, time: float, without: Collection[Tenant] = ()) -> Size:
+        free = self.unused_at(time, without)
         for since, size in self.holds.values():
             if since <= time:
                 free = free.minus(size)

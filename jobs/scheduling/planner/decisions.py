@@ -84,7 +84,7 @@ class Plan:
     preemptions: list[Preemption] = field(default_factory=list)
     resizes: list[Resize] = field(default_factory=list)
     dropped_resizes: list[tuple[Job, str]] = field(default_factory=list)
-    waiting_resizes: list[tuple[Job, str]] = field(default_factory=list)
+    waiting_resizes: list[tuple[Job, str, Reason]] = field(default_factory=list)
     holds: list[Hold] = field(default_factory=list)  # all that are in force from now on
     waits: list[Wait] = field(default_factory=list)  # in the order of their turns
     sizes: list[PoolSize] = field(default_factory=list)

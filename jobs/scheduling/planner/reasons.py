@@ -9,7 +9,7 @@ from jobs.scheduling.planner.decisions import Reason, Wait
 from jobs.scheduling.planner.gangs import Gang, Size
 from jobs.scheduling.planner.limits import Charge, Limit, blocking
 from jobs.scheduling.planner.model import NEVER, Job
-from jobs.scheduling.planner.rooms import Room
+from jobs.scheduling.planner.rooms import Room, first_fit
 from jobs.states import HoldKind, Scaler, State
 
 # This many jobs of each line get live figures and an exact place. Behind them, what a job is told holds for longer,
@@ -73,17 +73,31 @@ def obstacle(board: Board, job: Job, offer: Offer, *, live: bool = True) -> tupl
     return Reason.NO_ROOM, _no_room(offer) if live else ""
 
 
-def for_resize(board: Board, job: Job, tenant: Tenant) -> str:
-    waits = f"The resize to {job.wanted_workers} workers waits, and the job runs on."
-    offers = board.open_offers(job)
-    if not offers:
-        return f"{waits} {why(board, job, live=True)[1]}"
+def for_resize(board: Board, job: Job, tenant: Tenant) -> tuple[Reason, str]:
+    if not tenant.pool.cluster.reachable:
+        return Reason.NO_CLUSTER, f"Its cluster, {tenant.pool.cluster.name}, cannot be reached to stop it."
+    restarts = "A resize starts a new attempt"
+    if not (offers := board.open_offers(job)):
+        code, message = why(board, job, live=True)
+        return code, f"{restarts}, and none may start now. {message}"
+    if offer := next((offer for offer in offers if _fits_but_for_holds(board, job, offer, tenant)), None):
+        anew = "" if job.max_runtime == NEVER else " with its whole max_runtime"
+        delays = f"which would delay a waiting job that is next for the room or quota in {offer.pool.name}"
+        return Reason.RESERVED, f"{restarts}{anew}, {delays}."
     offer = offers[0]
-    need = f"{waits} It needs {words.need(job.demand, offer.pool.gpu_type)} and holds {tenant.gpus}."
+    need = f"It needs {words.need(job.demand, offer.pool.gpu_type)} and holds {tenant.gpus}."
     for limit, amount in board.charges(job, offer):
-        if limit.free_from(board.soon, [tenant]).gpus < amount.gpus:
-            return f"{need} {_at_limit(job, offer, Charge(limit, amount), live=True)}"
-    return f"{need} {_no_room(offer)}"
+        if limit.unused_at(board.soon, [tenant]).gpus < amount.gpus:
+            return limit.code, f"{need} {_at_limit(job, offer, Charge(limit, amount), live=True)}"
+    return Reason.NO_ROOM, f"{need} {_no_room(offer)}"
+
+
+def _fits_but_for_holds(board: Board, job: Job, offer: Offer, tenant: Tenant) -> bool:
+    sizes, soon = offer.gang.sizes, board.soon
+    return all(limit.unused_at(soon, [tenant]).covers(amount) for limit, amount in board.charges(job, offer)) and any(
+        first_fit(sizes, ((slot, slot.unused_at(soon, [tenant])) for slot in area))
+        for area in offer.room.areas(len(sizes))
+    )
 
 
 def _held(board: Board, booking: Booking) -> tuple[Reason, str]:

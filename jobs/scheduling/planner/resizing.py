@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from jobs.scheduling.planner import eligibility, reasons
+from jobs.scheduling.planner import eligibility, reasons, words
 from jobs.scheduling.planner.board import Board, Booking
-from jobs.scheduling.planner.decisions import Plan, Resize
+from jobs.scheduling.planner.decisions import Plan, Reason, Resize
 from jobs.scheduling.planner.model import Job, Snapshot
 from jobs.scheduling.planner.rooms import new_nodes
 from jobs.scheduling.planner.victims import Search
@@ -19,7 +19,8 @@ def at_wanted_sizes(snapshot: Snapshot, plan: Plan) -> Snapshot:
             continue
         demand = job.demand.with_workers(job.wanted_workers)
         if problems := eligibility.refusals(job.team, demand, snapshot.pools):
-            plan.dropped_resizes.append((job, f"Not resized to {job.wanted_workers} workers. {problems[0].message}"))
+            workers = words.count(job.wanted_workers, "worker")
+            plan.dropped_resizes.append((job, f"Not resized to {workers}. {problems[0].message}"))
             changed[job.id] = replace(job, wanted_workers=None)
         elif job.queued:
             plan.resizes.append(Resize(job, job.wanted_workers, demand.gpus))
@@ -31,6 +32,7 @@ def at_wanted_sizes(snapshot: Snapshot, plan: Plan) -> Snapshot:
 
 def resize(board: Board, job: Job) -> None:
     assert job.wanted_workers
+    workers = words.count(job.wanted_workers, "worker")
     if old := board.bookings.get(job.id):
         board.lift(old)
     tenant = board.tenants.get(job.id)
@@ -38,14 +40,15 @@ def resize(board: Board, job: Job) -> None:
         return  # it is resized when it is queued again
     if old and old.expires_at <= board.now:
         late = f"{old.offer.pool.name} did not deliver the nodes in time"
-        board.plan.dropped_resizes.append((job, f"Not resized to {job.wanted_workers} workers: {late}."))
+        board.plan.dropped_resizes.append((job, f"Not resized to {workers}: {late}."))
         return
 
     offers = board.open_offers(job) if tenant.pool.cluster.reachable else []
     found = filter(None, (Search(board, job, offer, (), [tenant]).run(grow=True) for offer in offers))
     best = min(found, key=lambda clearing: (clearing.offer.rank, new_nodes(clearing.seats)), default=None)
     if best is None:
-        board.plan.waiting_resizes.append((job, reasons.for_resize(board, job, tenant)))
+        code, why = reasons.for_resize(board, job, tenant)
+        board.plan.waiting_resizes.append((job, f"The resize to {workers} waits, and the job runs on. {why}", code))
         return
 
     booking, pool = Booking(job, HoldKind.RESIZE, best.offer, best.seats, board.soon), best.offer.pool
@@ -53,8 +56,8 @@ def resize(board: Board, job: Job) -> None:
     if new_nodes(best.seats) and pool.scaler == Scaler.CLUSTER_API:
         deadline = old.expires_at if old else board.now + pool.scale_deadline
         board.book(replace(booking, start_by=old.start_by if old else board.soon, expires_at=deadline))
-        message = f"The resize to {job.wanted_workers} workers waits for new nodes in {pool.name}."
-        board.plan.waiting_resizes.append((job, message))
+        message = f"The resize to {workers} waits for new nodes in {pool.name}."
+        board.plan.waiting_resizes.append((job, message, Reason.RESIZING))
     else:
         board.plan.resizes.append(Resize(job, job.wanted_workers, job.demand.gpus))
         board.evict(tenant)

@@ -1,5 +1,7 @@
+import pytest
+
 from jobs.states import Scaler
-from tests.jobs.scheduling.planner.world import BOOT, GRACE
+from tests.jobs.scheduling.planner.world import BOOT, GRACE, MINUTE
 
 
 def test_a_resize_counts_the_room_and_quota_that_the_job_itself_frees(world):
@@ -68,3 +70,27 @@ def test_a_job_is_not_stopped_for_a_resize_that_could_not_start(world):
     world.resize(job, 1)
     plan = world.schedule()
     assert (world.state(job), "paused" in plan.waiting_resizes[0][1]) == ("running", True)
+
+
+@pytest.mark.parametrize("limit", [4, 12])
+def test_a_shrink_that_would_delay_a_promise_says_so(world, limit):
+    world.pool()
+    team = world.team(guarantee=4, limit=limit)
+    job = world.running(team, 2, 2, limit=3 * MINUTE)
+    world.submit(team)
+    world.schedule()
+    world.resize(job, 1)
+    assert world.schedule().waiting_resizes[0][1] == (
+        "The resize to 1 worker waits, and the job runs on. A resize starts a new attempt with its whole max_runtime, "
+        "which would delay a waiting job that is next for the room or quota in onprem/pool."
+    )
+
+
+@pytest.mark.parametrize("gpu_type", [None, "a100"])
+def test_a_resize_that_a_budget_blocks_says_that_no_attempt_may_start(world, gpu_type):
+    world.pool()
+    job = world.running(team := world.team(), 2, 2)
+    team.spent_budgets[gpu_type] = "The budget is spent."
+    world.resize(job, 1)
+    said = world.schedule().waiting_resizes[0][1]
+    assert "starts a new attempt, and none may start now." in said and said.endswith("The budget is spent.")
