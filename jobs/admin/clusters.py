@@ -16,6 +16,8 @@ from jobs.clusters.check import check
 from jobs.clusters.client import ClusterError
 from jobs.models import Attempt, Cluster, Pool, TeamAccess
 
+MOST_NAMED = 20  # jobs, before a write-off
+
 
 class AccessInline(admin.TabularInline):
     model = TeamAccess
@@ -78,18 +80,17 @@ class ClusterAdmin(admin.ModelAdmin):
 
     @admin.action(description="Write off selected clusters", permissions=["change"])
     def write_off(self, request: HttpRequest, clusters: QuerySet[Cluster]) -> HttpResponse | None:
-        attempts = Attempt.objects.filter(pool__cluster__in=clusters, ended_at=None).count()
+        attempts = Attempt.objects.filter(pool__cluster__in=clusters, ended_at=None)
+        count = attempts.count()
         if "confirmed" not in request.POST:
-            warning = (
-                f"Open attempts there: {attempts}. Each ends unseen, its GPUs return to its team's quota, and its job "
-                "is queued again. If the cluster is in fact alive, such a job runs twice until Slipway reaches the "
-                "cluster again and removes what it finds."
-            )
-            return self._page(request, "confirm", "Write off?", clusters=clusters, warning=warning)
+            named = attempts.select_related("job__team", "job__owner").order_by("job__team__slug", "pk")[:MOST_NAMED]
+            teams = attempts.order_by("job__team__slug").values_list("job__team__slug", flat=True).distinct()
+            facts = {"count": count, "attempts": named, "more": count - len(named), "teams": teams}
+            return self._page(request, "write_off", "Write off?", clusters=clusters, **facts)
         for cluster in clusters:
             upkeep.write_off(cluster)
             _record(cluster, "written off", "False", "True")
-        self.message_user(request, f"Written off. Attempts ended: {attempts}.")
+        self.message_user(request, f"Written off. Attempts ended: {count}.")
         return None
 
     @admin.action(description="Put selected clusters back in use", permissions=["change"])

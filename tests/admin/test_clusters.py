@@ -5,8 +5,9 @@ from django.urls import reverse
 
 from jobs.models import Cluster, Pool
 from tests.admin.pages import act, save, url_of
-from tests.factories import GIB, make_cluster, make_pool
+from tests.factories import GIB, make_cluster, make_pool, make_team, make_user
 from tests.jobs.clusters.test_kubeconfigs import kubeconfig
+from tests.jobs.web.stand_in import start, submit
 
 pytestmark = pytest.mark.usefixtures("root")
 ADD = reverse("admin:jobs_cluster_add")
@@ -65,8 +66,24 @@ def test_check_says_how_to_mend_a_cluster_that_does_not_answer(client):
 
 def test_a_write_off_asks_first_and_is_recorded(client):
     cluster = make_cluster()
-    assert "runs twice" in act(client, "write_off", cluster).text
+    assert "No job has an open attempt" in act(client, "write_off", cluster).text
     assert Cluster.objects.get().written_off_at is None
     client.post(url_of(Cluster), {"action": "write_off", "_selected_action": cluster.pk, "confirmed": "Yes"})
     assert Cluster.objects.get().written_off_at
     assert LogEntry.objects.filter(changes__has_key="written off", actor__username="root").exists()
+
+
+def test_a_write_off_says_whether_the_cluster_answers_and_names_jobs_and_teams(client, monkeypatch):
+    monkeypatch.setattr("jobs.admin.clusters.MOST_NAMED", 1)
+    cluster = make_pool(nodes=2).cluster
+    for slug in ("speech", "vision"):
+        start(submit(make_user(f"{slug}-user", make_team(slug)), name=f"Of {slug}"))
+    page = act(client, "write_off", cluster).text
+    for said in ("is reachable right now", "2 jobs of speech, vision", "Of speech", "and 1 more", "runs twice"):
+        assert said in page
+    Cluster.objects.update(seen_at=None)
+    assert "is not reachable" in act(client, "write_off", cluster).text
+
+
+def test_the_admin_names_its_icon_so_that_browsers_ask_for_no_other(client):
+    assert 'rel="icon"' in client.get(url_of(Cluster)).text
