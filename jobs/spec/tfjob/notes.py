@@ -48,7 +48,9 @@ class Notes:
             self.add(f"Not carried over: {path} ({brief(value)}). {advice}".strip(), role)
 
     def texts(self) -> list[str]:
-        return [f"{', '.join(roles)}: {text}" if roles else text for text, roles in self._roles.items()]
+        """What must be done before the job can run comes first."""
+        notes = sorted(self._roles.items(), key=lambda note: not note[0].startswith("To do:"))
+        return [f"{', '.join(roles)}: {text}" if roles else text for text, roles in notes]
 
 
 def brief(value: object) -> str:

@@ -143,3 +143,9 @@ def test_a_public_tfjob_keeps_its_roles(path):
 def test_a_public_template_or_wrapper_is_refused_as_such(path):
     with pytest.raises(SpecError, match="like a template" if path.parent.name == "templated" else "wrapped"):
         import_tfjobs(path.read_bytes())
+
+
+def test_what_must_be_done_is_noted_first():
+    (imported,) = import_tfjobs(SAMPLE.replace("lab/digits:3", "no image"))
+    blocking = ["To do:" in note for note in imported.notes]
+    assert blocking == sorted(blocking, reverse=True) and set(blocking) == {True, False}
