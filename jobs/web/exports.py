@@ -27,5 +27,5 @@ def exports(document: dict[str, Any]) -> dict[str, str]:
     return {
         "YAML": text,
         "curl": f"curl {settings.SLIPWAY_URL}/api/v1/{kind}s/ \\\n  {headers} \\\n  --data-binary @- {here}",
-        "CLI": f"cat > {kind}.yaml {here}slipway {'sweep submit' if kind == 'sweep' else 'submit'} {kind}.yaml\n",
+        "CLI": f"slipway {'sweep submit' if kind == 'sweep' else 'submit'} - {here}",
     }

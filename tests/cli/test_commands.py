@@ -1,8 +1,10 @@
 import json
+import os
 import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from django.db import connection
@@ -10,6 +12,7 @@ from django.db import connection
 from jobs import lifecycle
 from jobs.models import Job, Secret
 from jobs.states import Cause
+from jobs.web.exports import exports
 from portal.accounts import tokens
 from portal.cli import credentials
 from tests.cli.conftest import slipway, slipway_json
@@ -183,3 +186,22 @@ def test_a_portal_that_does_not_answer_is_named():
         closed.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{closed.getsockname()[1]}"
         assert f"{url} does not answer" in slipway("login", url, "--token=a", status=2).stderr
+
+
+@pytest.mark.parametrize(("document", "jobs"), [(spec(), 1), ({"job": spec(), "grid": {"RATE": [1, 2]}}, 2)])
+def test_a_command_copied_from_the_form_submits_and_overwrites_no_file(signed_in, home, document, jobs):
+    (home / "job.yaml").write_text("mine")
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    subprocess.run(["sh", "-c", exports(document)["CLI"]], env=os.environ | {"PATH": path}, check=True)
+    assert (Job.objects.count(), (home / "job.yaml").read_text()) == (jobs, "mine")
+
+
+def test_cancelling_a_job_that_is_stopping_is_confirmed(signed_in):
+    job = running(signed_in)
+    lifecycle.stop(job.attempts.get(), Cause.RESIZED, "Resizing to 1 worker.")
+    assert "Cancelled. It was stopping already" in slipway("cancel", job.pk).stdout
+
+
+def test_a_sweep_given_as_a_job_is_pointed_to_its_command(signed_in):
+    said = slipway("submit", "-", input=json.dumps({"job": spec(), "grid": {"RATE": [1]}}), status=2).stderr
+    assert "slipway sweep submit" in said and "Unknown key" not in said

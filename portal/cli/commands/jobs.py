@@ -70,7 +70,7 @@ def cancel(
     """Cancel jobs."""
     with Client() as client:
         for job in map(client.cancel, job_ids):
-            print_json(job, one_line=True) if as_json else say(f"{job['id']} {_status(job)}")
+            print_json(job, one_line=True) if as_json else say(f"{job['id']} {_after_cancel(job)}")
 
 
 def resize(job_id: JobId, workers: Annotated[int, typer.Argument(show_default=False)], as_json: AsJson = False) -> None:
@@ -87,6 +87,12 @@ def resize(job_id: JobId, workers: Annotated[int, typer.Argument(show_default=Fa
 
 def _status(job: Job) -> str:
     return f"{job['state']}: {job['reason']['message']}"
+
+
+def _after_cancel(job: Job) -> str:
+    if job["state"] == "stopping" and job["reason"]["code"] != "cancelled":  # the reason is that of the first stop
+        return "stopping: Cancelled. It was stopping already, and will not start again."
+    return _status(job)
 
 
 def _describe(job: Job) -> None:
