@@ -11,6 +11,9 @@ from typing import Any, NamedTuple
 from jobs.spec import read_document, to_yaml, values
 from jobs.spec.problems import shown
 
+_QUOTED = r"""\s*+(?:"(?:[^"\\]|\\.)*+"|'[^']*+')\s*"""
+_VARIABLE = rf"(?:export\s++)?([^=:]+)[=:]({_QUOTED}|.*?)(?:\s#.*)?"  # outside quotes, " #" starts a comment
+
 
 class Notation(NamedTuple):
     read: Callable[[str], Any]  # raises ValueError
@@ -65,13 +68,13 @@ def _unquoted(value: str) -> str:
 
 
 def _read_env(text: str) -> dict[str, str]:
-    pairs = _pairs(text, r"(?:export\s+)?([^=:]+)[=:](.*)", "NAME=value")
+    pairs = _pairs(text, _VARIABLE, "NAME=value")
     return {name: _unquoted(value) for name, value in pairs.items()}
 
 
 def _write_env(env: dict[str, Any]) -> str:
     def spell(value: str) -> str:
-        return value if value.isprintable() and _unquoted(value.strip()) == value else json.dumps(value)
+        return value if value.isprintable() and _read_env(f"A={value}")["A"] == value else json.dumps(value)
 
     return "\n".join(f"{name}={spell(values.text(value))}" for name, value in env.items())
 
