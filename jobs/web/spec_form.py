@@ -5,8 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from jobs.spec import Problem, SpecError
-from jobs.spec.problems import refuse
+from jobs.spec import Problem, SpecError, parse_spec, parse_sweep
 from jobs.web.fields import COMMON, DEFAULTS, FIELDS, SECTIONS, Field
 
 _SWEEP_KEYS = {"grid": "values", "list": "values", "metric": "metric", "goal": "goal", "max_parallel": "max_parallel"}
@@ -54,14 +53,16 @@ class SpecForm:
                     _put(data, entry.field.path, value)
             except ValueError as error:
                 problems.append(Problem(entry.field.path, str(error)))
-        refuse(problems)
         roles = data.get("roles", {})
         data["roles"] = {role: keys for role, keys in roles.items() if keys.get("replicas", "").strip() != "0"}
-        if not (sweep := data.pop("sweep", None)):
-            return data
-        if (values := sweep.pop("values", None)) is None:
-            raise SpecError([Problem("sweep.values", "Give the values to sweep, or empty the sweep's other fields.")])
-        return {"job": data, "list" if isinstance(values, list) else "grid": values, **sweep}
+        sweep = data.pop("sweep", {})
+        if (values := sweep.pop("values", None)) is not None:
+            data = {"job": data, "list" if isinstance(values, list) else "grid": values, **sweep}
+        elif sweep and not any(problem.path == "sweep.values" for problem in problems):
+            problems.append(Problem("sweep.values", "Give the values to sweep, or empty the sweep's other fields."))
+        if problems:
+            raise SpecError(_problems_of(data) + problems)
+        return data
 
     def add_problems(self, problems: Iterable[Problem]) -> None:
         for problem in problems:
@@ -95,6 +96,15 @@ class SpecForm:
 
 def is_sweep(document: object) -> bool:
     return isinstance(document, dict) and "job" in document
+
+
+def _problems_of(document: dict[str, Any]) -> list[Problem]:
+    """Of the fields that could be read, so that one that could not hides nothing."""
+    try:
+        (parse_sweep if is_sweep(document) else parse_spec)(document)
+    except SpecError as error:
+        return error.problems
+    return []
 
 
 def _field_for(path: str) -> tuple[str, str]:

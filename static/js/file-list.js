@@ -1,6 +1,9 @@
 // A job's files, kept as JSON in a field of the form. So they outlast a refusal, and folders keep their paths.
 
+import { dropFaults } from "./form-faults.js";
+
 const CLUTTER = /(^|\/)(\.git|\.venv|__pycache__|node_modules|\.ipynb_checkpoints|\.DS_Store)(\/|$)/;
+const CREDENTIALS = /(^|\/)([^/]*\.env|\.env\.(?!example|sample|template)[^/]+|\.envrc|\.netrc|\.pypirc|\.ssh|\.aws|\.kube)(\/|$)/;
 const spell = (bytes) => (bytes < 1024 ? `${bytes} B` : bytes < 2 ** 20 ? `${(bytes / 1024).toFixed(1)} KiB` : `${(bytes / 2 ** 20).toFixed(1)} MiB`);
 const sizeOf = ({ base64 }) => Math.floor((base64.replace(/=+$/, "").length * 3) / 4);
 
@@ -33,15 +36,18 @@ class FileList extends HTMLElement {
 
   async #add(chosen) {
     const pathOf = (file) => file.webkitRelativePath.replace(/^[^/]*\//, "") || file.name;
-    const wanted = chosen.filter((file) => !CLUTTER.test(pathOf(file)));
+    const inFolder = chosen.filter((file) => file.webkitRelativePath); // a file that is chosen by name is wanted
+    const wanted = chosen.filter((file) => !file.webkitRelativePath || ![CLUTTER, CREDENTIALS].some((kind) => kind.test(pathOf(file))));
     const sizes = new Map([...this.#files].map(([path, file]) => [path, sizeOf(file)]));
     for (const file of wanted) sizes.set(pathOf(file), file.size);
     const refusal = this.#refusal(sizes);
     if (refusal) return this.#say(`Nothing was added. ${refusal}`, true);
     const added = await Promise.all(wanted.map(async (file) => [pathOf(file), await encode(file)]));
     this.#store(new Map([...this.#files, ...added]));
-    const skipped = new Set(chosen.map((file) => pathOf(file).match(CLUTTER)?.[2]).filter(Boolean));
-    if (skipped.size) this.#say(`Left out: ${[...skipped].join(", ")}.`);
+    const named = (kind) => [...new Set(inFolder.map((file) => pathOf(file).match(kind)?.[2]).filter(Boolean))].sort().join(", ");
+    const [clutter, credentials] = [CLUTTER, CREDENTIALS].map(named);
+    const advice = `Left out, since they may hold credentials and your team could read them: ${credentials}. Use Secrets for those.`;
+    this.#say([clutter && `Left out: ${clutter}.`, credentials && advice].join(" ").trim());
   }
 
   #refusal(sizes) {
@@ -56,6 +62,7 @@ class FileList extends HTMLElement {
   #store(files) {
     this.field.value = JSON.stringify(Object.fromEntries(files));
     this.#say("");
+    dropFaults((id) => id === this.id);
     this.#draw();
   }
 

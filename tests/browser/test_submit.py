@@ -99,3 +99,26 @@ def test_a_submission_that_does_not_get_through_keeps_the_form(page, lost):
     expect(page.get_by_label("Name", exact=True)).to_have_value("Mine")
     page.close()
     page.complaints.clear()
+
+
+def test_each_error_goes_when_it_is_mended_and_no_sooner(page):
+    page.goto("/jobs/new/")
+    page.get_by_label("Image", exact=True).fill("Busy box")
+    page.locator("#roles-worker-gpus").fill("two")
+    submit_button(page).click()
+    expect(page.locator(".field-error")).to_have_count(3)
+    page.locator("#roles-worker-gpus").fill("2")
+    expect(page.locator(".field-error")).to_have_count(2)
+    page.get_by_label("Image", exact=True).fill("busybox")
+    expect(page.get_by_role("alert").get_by_role("listitem")).to_have_text([re.compile("Name: Required")])
+    page.get_by_label("Name", exact=True).fill("Mine")
+    expect(page.locator(".field-error, .is-invalid, [aria-invalid], #faults")).to_have_count(0)
+
+
+def test_a_folders_credentials_are_left_out_and_named(page, tmp_path):
+    for name in (".env", ".env.local", ".env.example", "env.py"):
+        (tmp_path / name).write_text("A=1")
+    page.goto("/jobs/new/")
+    page.get_by_label("Add a folder").set_input_files(tmp_path)
+    expect(page.locator("file-list [role=status]")).to_contain_text("your team could read them: .env, .env.local.")
+    assert sorted(page.locator("file-list li span").all_inner_texts()) == [".env.example", "env.py"]

@@ -112,3 +112,33 @@ def test_a_problem_is_told_at_its_field(typed, field, said):
     form.add_problems(refusal.value.problems)
     assert list(form.errors) == [field]
     assert said in form.errors[field][0]
+
+
+@pytest.mark.parametrize(
+    "unreadable", [{"env": "bad line"}, {"sweep.values": "[", "sweep.metric": "loss"}, {"files": "{"}]
+)
+def test_a_field_that_cannot_be_read_hides_no_other_error(unreadable):
+    wrong = {"image": "a/Busy box", "roles.worker.gpus": "two", "roles.worker.memory": "16", "max_runtime": "10"}
+    form = SpecForm(SpecForm.of(LEAST).texts | wrong | unreadable)
+    with pytest.raises(SpecError) as refusal:
+        form.document()
+    form.add_problems(refusal.value.problems)
+    assert {path: len(errors) for path, errors in form.errors.items()} == dict.fromkeys(
+        [*wrong, next(iter(unreadable))], 1
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "value"),
+    [
+        ('export Y="a b" # c', "a b"),
+        ("Y='a # b'  # it's c", "a # b"),
+        ('Y="a \\" # b" # "c"', 'a " # b'),
+        ("Y=a b\t# c", "a b"),
+        ("Y= # c", ""),
+        ("Y=#fff", "#fff"),
+        ("Y=http://a/#b", "http://a/#b"),
+    ],
+)
+def test_a_comment_after_a_variable_is_no_part_of_its_value(line, value):
+    assert SpecForm({"env": line}).document()["env"] == {"Y": value}

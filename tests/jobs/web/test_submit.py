@@ -31,7 +31,7 @@ def test_values_to_sweep_make_a_sweep(client, ada):
 def test_the_preview_stores_nothing_and_tells_the_wait_the_price_and_the_quota(client, ada):
     start(submit(ada, workers=2, gpus=4, max_runtime="1h"))
     page = client.post("/jobs/new/preview/", TYPED | {"name": "", "image": "", "roles.worker.replicas": "1"}).text
-    for said in ("It would wait", "$8.00 an hour", "8 in use + 4 of 12", "promise"):
+    for said in ("It would wait", "$8.00 an hour", "8 in use + 4 of 12", "promise", "tick “Keep outputs”"):
         assert said in page
     assert Job.objects.count() == 1
 
@@ -84,9 +84,10 @@ def test_yaml_that_is_refused_stays_in_its_box(client, ada):
 @pytest.mark.parametrize("kind", ["curl", "CLI"])
 def test_a_copied_command_passes_the_spec_through_a_shell_unchanged(kind, tmp_path):
     spec = {"name": "$(id) `id`", "image": "busybox", "roles": {"worker": {}}, "files": {"a": "SPEC\n$HOME\n"}}
-    stand_ins = 'curl() { cat; }; slipway() { cat "$2"; }\n'
+    stand_ins = 'curl() { cat; }; slipway() { [ "$*" = "submit -" ] && cat; }\n'
     sent = subprocess.run(["sh"], input=stand_ins + exports(spec)[kind], text=True, capture_output=True, cwd=tmp_path)
     assert parse_spec(read_document(sent.stdout)) == parse_spec(spec)
+    assert not any(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("text", ["\0", "[" * 2000, '{"a": 1}', "[[1]]", '["\\ud800"]', "9" * 5000])
