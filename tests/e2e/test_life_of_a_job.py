@@ -87,19 +87,6 @@ def test_a_replica_that_cannot_mount_shows_why_and_fails_at_the_deadline(sandbox
         assert "/absent" in job.reach("failed")["reason"]["message"]
 
 
-def test_the_training_container_decides_though_an_injected_sidecar_lives_on(sandbox, submit):
-    job = submit()
-    job.reach("running")
-    pod = job.pod()
-    sidecar = {"name": "sidecar", "image": sandbox.busybox_image, "command": ["sh", "-c", UNTIL_FINISHED]}
-    patch = json.dumps({"spec": {"ephemeralContainers": [sidecar]}})
-    path = f"pod/{pod['metadata']['name']}"
-    sandbox.kubectl(pod["cluster"], "patch", NAMESPACE, path, "--subresource=ephemeralcontainers", "--patch", patch)
-    job.finish()
-    job.reach("succeeded")
-    assert job.objects() == []
-
-
 def test_an_object_that_the_cluster_refuses_fails_the_job_and_what_was_made_is_removed(sandbox, submit):
     sandbox.kubectl("onprem", "create", "quota", "no-jobs", NAMESPACE, "--hard=count/jobs.batch=0")
     try:

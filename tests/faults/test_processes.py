@@ -5,7 +5,7 @@ import signal
 from contextlib import contextmanager, suppress
 
 import httpx
-import redis
+from celery import Celery
 
 from tests.e2e.admin import sql
 from tests.e2e.checker import Checker
@@ -123,11 +123,12 @@ def test_with_redis_down_jobs_are_accepted_and_run_once_it_is_back_empty(sandbox
 
 
 def test_a_message_that_is_delivered_many_times_makes_one_attempt(sandbox, submit):
-    queues = redis.Redis.from_url(sandbox.env["REDIS_URL"])
-    with paused(sandbox, "worker"):
-        job = submit(roles=workers(2))
-        message = wait_for(lambda: [m for m in queues.lrange("schedule", 0, -1) if b"tasks.schedule" in m])[0]
-        queues.lpush("schedule", *[message] * 20)
+    with Celery(broker=sandbox.env["REDIS_URL"], set_as_current=False) as sender, paused(sandbox, "worker"):
+        job = submit(roles=workers(2), on="onprem")
+        (onprem,) = sql(sandbox, "SELECT id FROM jobs_cluster WHERE name = 'onprem'")
+        for _ in range(20):
+            sender.send_task("jobs.tasks.schedule", queue="schedule")
+            sender.send_task("jobs.tasks.advance", [onprem["id"]], queue="attempts")
     job.reach("running")
     assert len(job.objects("pods")) == 2
     assert sql(sandbox, "SELECT count FROM quotas_allocation WHERE ended_at IS NULL") == [{"count": 2}]
