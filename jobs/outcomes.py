@@ -36,7 +36,8 @@ def outcome(cause: Cause, *, cancel_requested: bool, restarts: Tally, disruption
     if cause in _FINAL:
         return Outcome(_FINAL[cause])
     if cause == Cause.REPLICA_FAILED and restarts.used >= restarts.allowed:
-        return Outcome(State.FAILED, f"It has used all {restarts.allowed} of its restarts." if restarts.allowed else "")
+        spent = "its one restart" if restarts.allowed == 1 else f"all {restarts.allowed} of its restarts"
+        return Outcome(State.FAILED, f"It has used {spent}." if restarts.allowed else "")
     if cancel_requested:
         return Outcome(State.CANCELLED, "It was cancelled before it could start again.")
     if cause == Cause.REPLICA_FAILED:

@@ -4,6 +4,7 @@ from datetime import datetime
 from django.db.models import F, Sum
 
 from jobs.models import Pool
+from jobs.spec.units import counted
 from quotas.models import Quota
 
 
@@ -14,7 +15,7 @@ def overcommitted(now: datetime) -> dict[str, str]:
     for quota in Quota.objects.order_by():
         promised[quota.gpu_type_id] += quota.guarantee_at(now)
     return {
-        gpu_type: f"Guarantees add up to {gpus} {gpu_type} GPUs, but the pools have at most "
+        gpu_type: f"Guarantees add up to {counted(gpus, f'{gpu_type} GPU')}, but the pools have at most "
         f"{capacity.get(gpu_type, 0)}. Not every team can get its guarantee at once."
         for gpu_type, gpus in sorted(promised.items())
         if gpus > capacity.get(gpu_type, 0)

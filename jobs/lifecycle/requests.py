@@ -4,6 +4,7 @@ from jobs import wakeups
 from jobs.lifecycle.attempts import stop
 from jobs.lifecycle.journal import locked_job, move, note, store
 from jobs.models import Hold, Job
+from jobs.spec.units import counted
 from jobs.states import Cause, State
 from quotas.models import Viewer
 
@@ -31,7 +32,8 @@ def request_resize(job: Job, workers: int, by: Viewer) -> None:
             return
         job.wanted_workers = workers
         Hold.objects.filter(job=job).delete()
-        store(note(job, "resize_requested", f"{by} asked for {workers} workers. Nothing stops until they fit."))
+        message = f"{by} asked for {counted(workers, 'worker')}. Nothing stops until the new size fits."
+        store(note(job, "resize_requested", message))
         wakeups.schedule()
 
 
@@ -48,7 +50,7 @@ def apply_resize(job_id: str, workers: int, gpus: int) -> bool:
         if job.wanted_workers != workers:
             return False
         job.workers, job.wanted_workers, job.gpus = workers, None, gpus
-        message = f"Resizing to {workers} workers."
+        message = f"Resizing to {counted(workers, 'worker')}."
         attempt = job.attempts.filter(cause="").first()
         if attempt:
             job.save(update_fields=["workers", "wanted_workers", "gpus"])

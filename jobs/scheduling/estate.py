@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from datetime import datetime
 
+from django.conf import settings
+
 from jobs import models
 from jobs.scheduling.planner.gangs import Size
 from jobs.scheduling.planner.model import Cluster, Node, Pool, Quota, Team
@@ -31,6 +33,7 @@ def pools(rows: Iterable[models.Pool], now: datetime) -> dict[int, Pool]:
             idle_time=row.idle_time.total_seconds(),
             scale_deadline=row.scale_deadline.total_seconds(),
             backed_off_until=_seconds(row.backed_off_until) or 0,
+            currency=settings.SLIPWAY_CURRENCY,
         )
         for row in rows
     }

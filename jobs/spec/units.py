@@ -1,4 +1,4 @@
-"""CPU, memory and durations, between people's spelling and numbers. Each parser raises ValueError."""
+"""CPU, memory, durations and counts, between people's spelling and numbers. Each parser raises ValueError."""
 
 import re
 from datetime import timedelta
@@ -98,3 +98,7 @@ def format_duration(duration: timedelta) -> str:
 
 def _plain(number: Decimal) -> str:
     return f"{number.normalize():f}"
+
+
+def counted(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'' if number == 1 else 's'}"

@@ -106,6 +106,7 @@ def test_logs_and_metrics_are_printed_chosen_and_searched(signed_in):
 
 def test_a_job_is_resized_cancelled_and_retried(signed_in):
     job = queued(signed_in)
+    assert "has 1 worker." in slipway("resize", job.pk, "1").stdout
     assert "gets 2 workers" in slipway("resize", job.pk, "2").stdout
     assert slipway_json("cancel", job.pk)["state"] == "cancelled"
     again = slipway("retry", job.pk).stdout.strip()

@@ -80,3 +80,9 @@ def test_the_database_refuses_a_second_open_attempt(admitted):
     attempt = admitted()
     with pytest.raises(IntegrityError, match="one_open_attempt"):
         Attempt.objects.create(job=attempt.job, number=2, pool=attempt.pool, state="starting")
+
+
+@pytest.mark.parametrize(("allowed", "said"), [(1, "its one restart"), (2, "all 2 of its restarts")])
+def test_spent_restarts_are_counted_in_words(allowed, said):
+    found = outcome(Cause.REPLICA_FAILED, cancel_requested=False, restarts=Tally(allowed, allowed), disruptions=FRESH)
+    assert found.note == f"It has used {said}."

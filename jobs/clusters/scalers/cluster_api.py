@@ -6,6 +6,7 @@ from jobs.clusters.pods import is_alive, requests_of
 from jobs.clusters.pools import rule_of
 from jobs.clusters.scalers.sizing import Machine, own_share, size
 from jobs.models import Node, Pool
+from jobs.spec.units import counted
 
 _GROUP = "cluster.x-k8s.io"
 _MARK = f"{_GROUP}/delete-machine"
@@ -77,7 +78,7 @@ class ClusterApi:
                 return
             given_back = f" Gave back {', '.join(sorted(empty))}." if empty else ""
             pool.scaling_events.create(
-                message=f"Resized from {deployment.replicas} to {sizing.replicas} nodes.{given_back}"
+                message=f"Resized from {deployment.replicas} to {counted(sizing.replicas, 'node')}.{given_back}"
             )
         Pool.objects.filter(pk=pool.pk).update(requested_nodes=sizing.replicas)
 
@@ -85,7 +86,7 @@ class ClusterApi:
         deployment = MachineDeployment(pool)
         deployment.machines()
         deployment.scale(deployment.replicas, dryRun="All")
-        return f"Slipway can size {pool.machine_deployment}, which asks for {deployment.replicas} nodes now."
+        return f"Slipway can size {pool.machine_deployment}, which asks for {counted(deployment.replicas, 'node')} now."
 
 
 def _vacate(pool: Pool, node: Node) -> bool:

@@ -10,6 +10,7 @@ from jobs.scheduling.planner import words
 from jobs.scheduling.planner.gangs import Demand, Gang, Role, Size, gang_of, size_of
 from jobs.scheduling.planner.model import Pool, Team
 from jobs.scheduling.planner.rooms import Slot, first_fit
+from jobs.spec.units import counted
 from jobs.states import Scaler
 
 
@@ -46,7 +47,8 @@ def unwanted(demand: Demand, pool: Pool) -> Objection | None:
     if pool.spot and not demand.spot:
         return Objection("placement.spot", "It has spot nodes, which the job does not accept.")
     if demand.gpus and demand.max_price is not None and pool.price > demand.max_price:
-        message = f"It costs {words.price(pool.price)}; the job's max_price is {demand.max_price.normalize():f}."
+        most = words.money(demand.max_price, pool.currency)
+        message = f"It costs {words.price(pool)}; the job's max_price is {most}."
         return Objection("placement.max_price", message)
     return None
 
@@ -75,10 +77,10 @@ def over_quota(team: Team, gpus: int, gpu_types: Sequence[str]) -> Objection | N
         return Objection("gpu_types", message)
     if gpus > max(limits.values()):
         most = " or ".join(words.gpus(limit, name) for name, limit in limits.items())
-        return Objection("roles", f"The job needs {words.count(gpus, 'GPU')}; the limit of {team.slug} is {most}.")
+        return Objection("roles", f"The job needs {counted(gpus, 'GPU')}; the limit of {team.slug} is {most}.")
     if gpus > _member_cap(team):
         most = f"a member of {team.slug} may hold {team.max_gpus_per_member}"
-        return Objection("roles", f"The job needs {words.count(gpus, 'GPU')}; {most}.")
+        return Objection("roles", f"The job needs {counted(gpus, 'GPU')}; {most}.")
     return None
 
 
@@ -89,12 +91,12 @@ def too_small(demand: Demand, pool: Pool) -> Objection | None:
     nodes = max(pool.max_nodes, len(pool.nodes)) if pool.scaler == Scaler.FIXED else pool.max_nodes
     needed = _nodes_needed(gang_of(demand.roles, pool.shape), pool.shape)
     if needed > nodes:
-        needs = f"The job needs {words.count(needed, 'node')} of {words.size(pool.shape)}"
+        needs = f"The job needs {counted(needed, 'node')} of {words.size(pool.shape)}"
         return Objection("roles", f"{needs}; the pool has at most {nodes:,}.")
     if needed > 1 and pool.scaler == Scaler.FIXED:
         zones = Counter(node.zone for node in pool.nodes)
         if needed > (most := max(zones.values(), default=0) + nodes - len(pool.nodes)):
-            needs = f"The job needs {words.count(needed, 'node')} in one zone"
+            needs = f"The job needs {counted(needed, 'node')} in one zone"
             return Objection("roles", f"{needs}; the pool has at most {most:,} in any.")
     return None
 

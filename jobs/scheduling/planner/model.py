@@ -103,6 +103,7 @@ class Pool:
     idle_time: float = 600
     scale_deadline: float = 900
     backed_off_until: float = 0
+    currency: str = "$"
 
 
 class Replica(NamedTuple):

@@ -8,6 +8,7 @@ from jobs.scheduling.planner.decisions import Note, Start
 from jobs.scheduling.planner.limits import blocking
 from jobs.scheduling.planner.model import Job
 from jobs.scheduling.planner.rooms import Seats, new_nodes, zone_of
+from jobs.spec.units import counted
 from jobs.states import State
 
 
@@ -40,7 +41,7 @@ def start(board: Board, job: Job, option: Option, others: list[Option] | None = 
     message = f"Starting in {pool.name} with {need}."
     nodes = tuple(slot.name for slot in seats)
     if option.grows:
-        message = f"Waiting for {words.count(new_nodes(seats), 'new node')} in {pool.name}, for {need}."
+        message = f"Waiting for {counted(new_nodes(seats), 'new node')} in {pool.name}, for {need}."
         nodes = ("",) * len(seats)
     why = notes(board, job, option, others)
     board.plan.starts.append(Start(job, pool, offer.gang, nodes, zone_of(seats), option.grows, message, why))
@@ -83,8 +84,8 @@ def _seats(board: Board, job: Job, offer: Offer) -> Seats | None:
 
 
 def _why_chosen(option: Option, others: list[Option] | None) -> str:
-    nodes = f"with {words.count(new_nodes(option.seats), 'new node')}" if option.grows else "on ready nodes"
-    price = f", at {words.price(option.offer.pool.price)}" if option.offer.gang.gpus else ""
+    nodes = f"with {counted(new_nodes(option.seats), 'new node')}" if option.grows else "on ready nodes"
+    price = f", at {words.price(option.offer.pool)}" if option.offer.gang.gpus else ""
     if others is None:
         return f"Room was held for the job here, {nodes}{price}."
     return f"The {'best' if others else 'only'} pool that can take the job now, {nodes}{price}."
@@ -99,6 +100,8 @@ def _why_second(option: Option, chosen: Option) -> str:
         )
     if option.grows and not chosen.grows and (pool.price == best.price or not has_gpus):
         return f"It would need new nodes, and {best.name} has ready ones."
+    if pool.price != best.price and not has_gpus:
+        return f"The job pays for no GPU, and takes up room on the cheaper nodes of {best.name}."
     if pool.price != best.price:
-        return f"It costs {words.price(pool.price)}, and {best.name} {words.price(best.price)}."
+        return f"It costs {words.price(pool)}, and {best.name} {words.price(best)}."
     return f"It would do as well as {best.name}."

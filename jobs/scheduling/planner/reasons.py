@@ -10,6 +10,7 @@ from jobs.scheduling.planner.gangs import Gang, Size
 from jobs.scheduling.planner.limits import Charge, Limit, blocking
 from jobs.scheduling.planner.model import NEVER, Job
 from jobs.scheduling.planner.rooms import Room, first_fit
+from jobs.spec.units import counted
 from jobs.states import HoldKind, Scaler, State
 
 # This many jobs of each line get live figures and an exact place. Behind them, what a job is told holds for longer,
@@ -124,9 +125,9 @@ def _at_limit(job: Job, offer: Offer, charge: Charge, live: bool) -> str:
     most = limit.capacity.gpus
     rule = {
         Reason.TEAM_LIMIT: f"The limit of {team} is {words.gpus(most, offer.pool.gpu_type)}",
-        Reason.MEMBER_LIMIT: f"A member of {team} may hold {words.count(most, 'GPU')}",
-        Reason.ACTIVE_JOBS: f"{team} may have {words.count(most, 'active job')}",
-        Reason.SWEEP_LIMIT: f"Its sweep runs {words.count(most, 'job')} at a time",
+        Reason.MEMBER_LIMIT: f"A member of {team} may hold {counted(most, 'GPU')}",
+        Reason.ACTIVE_JOBS: f"{team} may have {counted(most, 'active job')}",
+        Reason.SWEEP_LIMIT: f"Its sweep runs {counted(most, 'job')} at a time",
     }[limit.code]
     if not live:
         return f"{rule}, and other jobs take that up."
@@ -152,16 +153,16 @@ def _free(room: Room, gang: Gang) -> str:
     if not gang.gpus:
         return f"{room.pool.name} is short of CPU or memory."
     free, total = room.free_gpus()
-    return f"{room.pool.name} has {free:,} of {words.count(total, 'GPU')} free{_growth(room)}."
+    return f"{room.pool.name} has {free:,} of {counted(total, 'GPU')} free{_growth(room)}."
 
 
 def _growth(room: Room) -> str:
     pool = room.pool
     if pool.scaler == Scaler.FIXED:
         missing = max(pool.max_nodes, len(pool.nodes)) - len(room.usable)
-        return f" ({words.count(missing, 'node')} of it cannot be used now)" if missing else ""
+        return f" ({counted(missing, 'node')} of it cannot be used now)" if missing else ""
     if room.may_grow:
-        return f", counting up to its maximum of {words.count(pool.max_nodes, 'node')}"
+        return f", counting up to its maximum of {counted(pool.max_nodes, 'node')}"
     return ", and is not grown for a while, since it failed to deliver nodes"
 
 

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
-from jobs.scheduling.planner import eligibility, reasons, words
+from jobs.scheduling.planner import eligibility, reasons
 from jobs.scheduling.planner.board import Board, Booking
 from jobs.scheduling.planner.decisions import Plan, Reason, Resize
 from jobs.scheduling.planner.model import Job, Snapshot
 from jobs.scheduling.planner.rooms import new_nodes
 from jobs.scheduling.planner.victims import Search
+from jobs.spec.units import counted
 from jobs.states import HoldKind, Scaler
 
 
@@ -19,7 +20,7 @@ def at_wanted_sizes(snapshot: Snapshot, plan: Plan) -> Snapshot:
             continue
         demand = job.demand.with_workers(job.wanted_workers)
         if problems := eligibility.refusals(job.team, demand, snapshot.pools):
-            workers = words.count(job.wanted_workers, "worker")
+            workers = counted(job.wanted_workers, "worker")
             plan.dropped_resizes.append((job, f"Not resized to {workers}. {problems[0].message}"))
             changed[job.id] = replace(job, wanted_workers=None)
         elif job.queued:
@@ -32,7 +33,7 @@ def at_wanted_sizes(snapshot: Snapshot, plan: Plan) -> Snapshot:
 
 def resize(board: Board, job: Job) -> None:
     assert job.wanted_workers
-    workers = words.count(job.wanted_workers, "worker")
+    workers = counted(job.wanted_workers, "worker")
     if old := board.bookings.get(job.id):
         board.lift(old)
     tenant = board.tenants.get(job.id)

@@ -5,15 +5,12 @@ from decimal import Decimal
 from functools import lru_cache
 
 from jobs.scheduling.planner.gangs import Demand, Size
-from jobs.spec.units import format_cpu, format_memory
-
-
-def count(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'' if number == 1 else 's'}"
+from jobs.scheduling.planner.model import Pool
+from jobs.spec.units import counted, format_cpu, format_memory
 
 
 def gpus(number: int, gpu_type: str | None) -> str:
-    return count(number, f"{gpu_type} GPU" if gpu_type else "GPU")
+    return counted(number, f"{gpu_type} GPU" if gpu_type else "GPU")
 
 
 def listed(names: Iterable[str]) -> str:
@@ -22,7 +19,7 @@ def listed(names: Iterable[str]) -> str:
 
 def amount(of: Size, key: str) -> str:
     if key == "gpus":
-        return count(of.gpus, "GPU")
+        return counted(of.gpus, "GPU")
     return f"{format_cpu(of.cpu)} CPU" if key == "cpu" else f"{format_memory(of.memory)} of memory"
 
 
@@ -31,8 +28,14 @@ def size(of: Size) -> str:
     return f"{amount(of, 'gpus')}, {rest}" if of.gpus else rest
 
 
-def price(amount: Decimal) -> str:
-    return f"{amount.normalize():f} per GPU-hour"
+def money(amount: Decimal, currency: str) -> str:
+    """Fractions of a cent are kept, since two prices may differ in them alone."""
+    figure = f"{amount:,.2f}" if amount == round(amount, 2) else f"{amount.normalize():,f}"
+    return f"{currency}{' ' if currency[-1:].isalpha() else ''}{figure}"
+
+
+def price(pool: Pool) -> str:
+    return f"{money(pool.price, pool.currency)} per GPU-hour"
 
 
 @lru_cache(maxsize=4096)
@@ -40,7 +43,7 @@ def need(demand: Demand, gpu_type: str | None) -> str:
     """Such as "8 a100 GPUs (2 x 4)"."""
     roles = [role for role in demand.roles if role.gpus]
     if not roles:
-        return f"room for {count(sum(role.replicas for role in demand.roles), 'replica')} without GPUs"
+        return f"room for {counted(sum(role.replicas for role in demand.roles), 'replica')} without GPUs"
     if len(roles) == 1 and roles[0].replicas == 1:
         return gpus(demand.gpus, gpu_type)
     return f"{gpus(demand.gpus, gpu_type)} ({' + '.join(f'{role.replicas} x {role.gpus}' for role in roles)})"

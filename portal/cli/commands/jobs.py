@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from jobs.spec import to_yaml
+from jobs.spec.units import counted
 from portal.cli.client import Client
 from portal.cli.commands import telling
 from portal.cli.results import Attempt, Job
@@ -80,9 +81,9 @@ def resize(job_id: JobId, workers: Annotated[int, typer.Argument(show_default=Fa
     if as_json:
         print_json(job)
     elif job["wanted_workers"]:
-        say(f"{job['id']} gets {workers} workers as soon as they fit.")
+        say(f"{job['id']} gets {counted(workers, 'worker')} as soon as the new size fits.")
     else:
-        say(f"{job['id']} has {workers} workers.")
+        say(f"{job['id']} has {counted(workers, 'worker')}.")
 
 
 def _status(job: Job) -> str:
@@ -102,7 +103,7 @@ def _describe(job: Job) -> None:
     if job["stale"]:
         say("Its cluster does not answer, so this is what was last seen.")
     if job["wanted_workers"]:
-        say(f"A resize to {job['wanted_workers']} workers waits for room.")
+        say(f"A resize to {counted(job['wanted_workers'], 'worker')} waits. The timeline on the job's page says why.")
     if failure := job.get("failure"):
         say("\n".join(telling.failure_lines(failure)))
     say(f"\nSubmitted by {job['owner']} for {job['team']} at {local_time(job['created_at'])}.")

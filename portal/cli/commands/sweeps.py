@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from jobs.spec.units import counted
 from portal.cli.client import Client
 from portal.cli.commands.jobs import Limit
 from portal.cli.commands.submitting import Changes, Document, Files, Key
@@ -26,7 +27,7 @@ def submit(
     request = load_sweep(file, changes=changes or (), files=files or ())
     with Client() as client:
         sweep = client.submit_sweep(request, idempotency_key=idempotency_key)
-        note(f"Submitted {len(sweep['jobs'])} jobs: {client.url}/sweeps/{sweep['id']}/")
+        note(f"Submitted {counted(len(sweep['jobs']), 'job')}: {client.url}/sweeps/{sweep['id']}/")
         if not wait:
             return print_json(sweep) if as_json else say(sweep["id"])
         sweep = client.wait_for_sweep(sweep["id"])

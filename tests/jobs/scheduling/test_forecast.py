@@ -45,8 +45,8 @@ def refused(team, *args, **keys):
         (
             {"placement": {"max_price": 0.5}},
             "placement.max_price: No pool can take the job. "
-            "cloud/a100: It costs 3 per GPU-hour; the job's max_price is 0.5. "
-            "onprem/a100: It costs 1 per GPU-hour; the job's max_price is 0.5.",
+            "cloud/a100: It costs $3.00 per GPU-hour; the job's max_price is $0.50. "
+            "onprem/a100: It costs $1.00 per GPU-hour; the job's max_price is $0.50.",
         ),
     ],
 )

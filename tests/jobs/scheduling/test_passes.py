@@ -291,3 +291,14 @@ def test_a_long_queue_is_explained_over_several_passes_and_then_only_its_front_i
     run_pass()
     moved = [job for job in Job.objects.all() if (job.place, job.reason_message) != (before[job.pk], reasons[job.pk])]
     assert 100 <= len(moved) <= 110
+
+
+def test_a_waiting_resize_tells_a_new_cause(vision, onprem):
+    job, _ = submit(vision, 2, 1), submit(vision, 2, 1)
+    run_pass()
+    lifecycle.mark_running(attempt_of(job))
+    lifecycle.request_resize(job, 3, job.owner)
+    run_pass()
+    Quota.objects.update(monthly_gpu_hours=0)
+    run_pass()
+    assert "none may start now" in job.events.last().message

@@ -72,8 +72,8 @@ def test_the_cheapest_pool_wins_even_if_it_must_grow(world):
     world.schedule()
     assert world.start(job).pool is cheap
     assert notes(world, job) == {
-        "cheap/pool": "The best pool that can take the job now, with 1 new node, at 2 per GPU-hour.",
-        "dear/pool": "It costs 5 per GPU-hour, and cheap/pool 2 per GPU-hour.",
+        "cheap/pool": "The best pool that can take the job now, with 1 new node, at $2.00 per GPU-hour.",
+        "dear/pool": "It costs $5.00 per GPU-hour, and cheap/pool $2.00 per GPU-hour.",
     }
 
 
@@ -103,7 +103,7 @@ def test_the_order_of_gpu_types_comes_before_price_and_the_next_type_is_the_fall
         ({"cluster": {"provider": "gke"}}, {"providers": ("onprem",)}, "Its provider is gke; the job asks for onprem."),
         ({}, {"regions": ("eu",)}, "Its region is not set; the job asks for eu."),
         ({"spot": True}, {}, "It has spot nodes, which the job does not accept."),
-        ({"price": 3}, {"max_price": Decimal(2)}, "It costs 3 per GPU-hour; the job's max_price is 2."),
+        ({"price": 3}, {"max_price": Decimal(2)}, "It costs $3.00 per GPU-hour; the job's max_price is $2.00."),
         ({"gpu_type": "t4"}, {}, "vision has no quota for t4. It has quota for a100."),
         ({"gpus": 2}, {}, "One worker needs 4 GPUs; its nodes have 2 GPUs."),
         ({"gpus": 0}, {}, "It has no GPUs."),
@@ -142,3 +142,17 @@ def test_a_job_without_gpus_buys_no_gpu_node_while_a_ready_one_fits(world):
     job = world.submit(world.team(), 1, 0)
     world.schedule()
     assert world.start(job).pool is ready
+
+
+def test_a_job_without_gpus_is_told_no_price_per_gpu_hour(world):
+    world.pool("dear", price=5), world.pool("cheap", price=2)
+    job = world.submit(world.team(), 1, 0)
+    world.schedule()
+    assert notes(world, job)["dear/pool"].startswith("The job pays for no GPU")
+
+
+def test_a_price_is_told_in_the_installations_currency_with_all_its_digits(world):
+    world.pool(price="0.125", currency="CHF")
+    job = world.submit(world.team())
+    world.schedule()
+    assert "at CHF 0.125 per GPU-hour" in notes(world, job)["onprem/pool"]
