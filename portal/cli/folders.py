@@ -1,4 +1,4 @@
-"""A folder as a job's files: all that Git would not ignore."""
+"""A folder as a job's files: all that Git would not ignore, but for credentials."""
 
 import json
 import os
@@ -14,10 +14,13 @@ from jobs.spec import File
 from jobs.spec.limits import MAX_FILES, MAX_FILES_BYTES
 from jobs.spec.units import format_memory
 from portal.cli.errors import SlipwayError
+from portal.cli.terminal import note
 
 Rules = list[tuple[Path, GitIgnoreSpec]]  # outermost first, each with the folder that it speaks for
 
 _NEVER = (".git", ".slipway")
+# As in static/js/file-list.js.
+_CREDENTIALS = re.compile(r".*\.env|\.env\.(?!example|sample|template).+|\.(envrc|netrc|pypirc|ssh|aws|kube)")
 _ADVICE = "Leave things out in .gitignore, and put data on a volume or in the image."
 
 
@@ -37,6 +40,9 @@ def _walk(folder: Path, root: Path, rules: Rules) -> Iterator[Path]:
     rules = rules + _rules(folder, ".gitignore")
     for path in sorted(folder.iterdir()):
         if path.name in _NEVER or _is_ignored(path, rules):
+            continue
+        if _CREDENTIALS.fullmatch(path.name):
+            note(f"Left out {path.relative_to(root)}: it may hold credentials, and your team can read a job's files.")
             continue
         if path.is_symlink():
             _check_link(path, root)
