@@ -40,8 +40,10 @@ class Jobs(ListAPIView):
         responses={201: JobSerializer},
     )
     def post(self, request: Request) -> Response:
-        made = submission.submit(reading.document(request), request.user, reading.idempotency_key(request))
-        return _created(reading.job(request, made.pk))  # an old key may name a job of a team that the user has left
+        key = reading.idempotency_key(request)
+        made = submission.submit(reading.document(request), request.user, key)
+        # An old key may name a job of a team that the user has left.
+        return _created(reading.job(request, made.pk) if key else made)
 
 
 @extend_schema(summary="Show a job", responses=JobSerializer)

@@ -7,9 +7,9 @@ const host = document.getElementById("stream");
 const broken = document.getElementById("stream-broken");
 let current;
 
-// What the viewer has ticked, opened or is typing in stays, as does what a chart has drawn.
+// What the viewer has ticked, chosen, opened or is typing in stays, as does what a chart has drawn.
 const callbacks = {
-  beforeAttributeUpdated: (name, node) => name !== "open" && !(node.localName === "input" && ["checked", "value"].includes(name)),
+  beforeAttributeUpdated: (name, node) => !["open", "selected"].includes(name) && !(node.localName === "input" && ["checked", "value"].includes(name)),
   beforeNodeRemoved: (node) => node.parentNode.localName !== "line-chart",
 };
 htmx.defineExtension("morph", {
