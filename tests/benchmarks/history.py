@@ -1,0 +1,70 @@
+"""Pages and routes with 1,000,000 finished jobs, against 1,000. Either lot spans two years and ten teams."""
+
+import logging
+import time
+
+from django.core.management import call_command
+from django.db import connection
+from django.test import Client
+
+from jobs import lifecycle, submission
+from jobs.models import Attempt, Event, Job, Replica
+from jobs.scheduling.passes import run_pass
+from jobs.states import Cause
+from quotas.models import Allocation
+from tests.benchmarks.rig import compared
+from tests.benchmarks.scheduling_pass import use
+from tests.factories import make_pool, make_team, make_user
+
+SIZES = {"small": 1000, "large": 1_000_000}
+
+
+def run(rounds=15):
+    use("postgres")
+    call_command("migrate", verbosity=0)
+    make_pool()
+    user = make_user("vision-user", *[make_team(f"team-{number}") for number in range(10)][:1])
+    job = submission.submit({"name": "a", "image": "a", "roles": {"worker": {"gpus": 1}}}, user)
+    run_pass()
+    lifecycle.stop(job.attempts.get(), Cause.COMPLETED, "Done.")
+    lifecycle.end(job.attempts.get())
+    (client := Client(SERVER_NAME="localhost")).force_login(user)
+    for name, size in SIZES.items():
+        use("postgres")
+        connection.cursor().execute(f'CREATE DATABASE "{name}" TEMPLATE postgres')
+        use(name)
+        _multiply(size)
+    pages = ["/", "/jobs/", "/jobs/?state=failed", f"/jobs/{job.pk}/", "/usage/"]
+    pages += ["/api/v1/jobs/", f"/api/v1/jobs/{job.pk}/", "/api/v1/teams/team-0/usage/"]
+    seconds = {(page, name): [] for page in pages for name in SIZES}
+    logging.disable(logging.INFO)
+    for _ in range(rounds):
+        for name in SIZES:
+            use(name)
+            for page in pages:
+                assert client.get(page).status_code == 200  # once untimed, since the connection is new
+                began = time.perf_counter()
+                client.get(page)
+                seconds[page, name].append(time.perf_counter() - began)
+    return {page.replace(job.pk, "ID"): compared(seconds[page, "large"], seconds[page, "small"]) for page in pages}
+
+
+def _multiply(size):
+    """Copies the one real job, with its attempt, replica, allocation and first event."""
+    at, key, team = f"now() - interval '2 years' * n / {size}", "'j' || n", "team_id + mod(n, 10)"
+    copies = {
+        Job: {"id": key, "team_id": team, "created_at": at, "finished_at": at},
+        Allocation: {"id": "n + 1", "team_id": team, "started_at": f"{at} - interval '1 hour'", "ended_at": at},
+        Attempt: {"id": "n + 1", "job_id": key, "allocation_id": "n + 1"},
+        Replica: {"id": "n + 1", "attempt_id": "n + 1"},
+        Event: {"id": "n + 10", "job_id": key},
+    }
+    with connection.cursor() as cursor:
+        cursor.execute("SET session_replication_role = replica")  # no foreign-key checks
+        for model, differences in copies.items():
+            table, columns = model._meta.db_table, [field.column for field in model._meta.concrete_fields]
+            values = ", ".join(differences.get(column, f'"{column}"') for column in columns)
+            source = f"(SELECT * FROM {table} ORDER BY id LIMIT 1) one, generate_series(1, {size}) n"
+            names = ", ".join(map(connection.ops.quote_name, columns))
+            cursor.execute(f"INSERT INTO {table} ({names}) SELECT {values} FROM {source}")
+        cursor.execute("VACUUM ANALYZE")
