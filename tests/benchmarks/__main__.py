@@ -1,4 +1,4 @@
-"""`make bench`, or `make bench ARGS="latency burst"`. docs/performance.md explains the figures."""
+"""`make bench`, or `make bench ARGS="latency idle"`. docs/performance.md explains the figures."""
 
 import json
 import os
@@ -23,7 +23,6 @@ ON_A_SANDBOX = {
     "idle": "idle:run",
     "latency": "latency:run",
     "streams": "streams:run",
-    "burst": "burst:run",
 }
 ON_A_DATABASE = {"history": "history:run"}
 BY_THEMSELVES = {"pass": "scheduling_pass:run", "week": "simulated_week:run"}

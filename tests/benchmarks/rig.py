@@ -40,18 +40,17 @@ class Rig:
         wait_for(lambda: self.count(job, stage) >= pods, 300, every=0.05)
         return max(self._seen[job, stage].values())
 
-    def create_plain(self, pods, *, service=True, node_selector=None):
+    def create_plain(self, pods):
         name = f"plain-{uuid4().hex[:10]}"
         labels = {"plain": name, "bench": "plain"}
         metadata = {"name": name, "labels": labels}
         container = {"name": "main", "image": self.sandbox.busybox_image, "command": ["true"]}
-        pod = {"restartPolicy": "Never", "subdomain": name, "nodeSelector": node_selector or {}}
+        pod = {"restartPolicy": "Never", "subdomain": name}
         pod["containers"] = [container | {"resources": {"limits": {GPU: "1"}}}]
         job = {"completionMode": "Indexed", "completions": pods, "parallelism": pods, "backoffLimitPerIndex": 0}
         job["template"] = {"metadata": {"labels": labels}, "spec": pod}
-        if service:
-            body = {"metadata": metadata, "spec": {"clusterIP": "None", "selector": labels}}
-            self.cluster.post(f"/api/v1/namespaces/{NAMESPACE}/services", json=body)
+        body = {"metadata": metadata, "spec": {"clusterIP": "None", "selector": labels}}
+        self.cluster.post(f"/api/v1/namespaces/{NAMESPACE}/services", json=body)
         self.cluster.post(f"/apis/batch/v1/namespaces/{NAMESPACE}/jobs", json={"metadata": metadata, "spec": job})
         return name
 
