@@ -64,14 +64,14 @@ def stream(
         keep_alive = ":\n\n" if content_type == EVENT_STREAM else ""
         with hub().listen(channels) as listener:
             while True:
-                news = await listener.wait(_IDLE_SECONDS) or channels
-                batch = await _borrowing(read_if_allowed, news)
+                news = await listener.wait(_IDLE_SECONDS)
+                batch = Batch() if news is None else await _borrowing(read_if_allowed, news)
                 if text := batch.text or keep_alive:
                     yield text
                 if batch.last:
                     return
                 if batch.more:
-                    listener.wake(news)
+                    listener.wake(news or set())
                 elif pace:
                     await asyncio.sleep(pace)
 
