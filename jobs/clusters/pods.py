@@ -12,7 +12,8 @@ from jobs.states import ReplicaState
 
 Object = Mapping[str, Any]
 
-GATED = "SchedulingGated"
+GATED = "SchedulingGated"  # by Slipway alone
+HELD = "Held"  # by another owner's scheduling gate
 UNSCHEDULABLE = "Unschedulable"
 INIT_FAILED = "InitFailed"
 DELETED = "Deleted"
@@ -95,7 +96,7 @@ def _status(pod: Object) -> Status:
     own = _own_status(pod.get("status", {}))
     removal = _removal(pod, own)
     if not removal:
-        return own
+        return _hold(pod) or own
     if removal.reason == BY_KUBELET:  # it stops the containers first, and says so afterwards
         removal = replace(removal, finished_at=own.finished_at or removal.finished_at)
     elif own.finished_at and removal.finished_at and own.finished_at < removal.finished_at:
@@ -129,6 +130,13 @@ def _own_status(status: Object) -> Status:
     obstacles = [step["waiting"] for step in [*steps, state] if "waiting" in step]
     obstacles += [c for c in status.get("conditions", ()) if c["type"] == "PodScheduled" and c["status"] == "False"]
     return Status(ReplicaState.PENDING, *_words(obstacles[0] if obstacles else {}))
+
+
+def _hold(pod: Object) -> Status | None:
+    """Pinning a pod lifts all of its gates, so it has to wait until those of others have gone."""
+    gates = [gate["name"] for gate in pod["spec"].get("schedulingGates", ()) if gate["name"] != workloads.GATE]
+    message = f"Another controller of the cluster holds its pod back, with the scheduling gate {', '.join(gates)}."
+    return Status(ReplicaState.PENDING, HELD, message) if gates else None
 
 
 def _removal(pod: Object, own: Status) -> Status | None:

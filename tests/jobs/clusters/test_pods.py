@@ -6,6 +6,11 @@ from tests.jobs.clusters.objects import at, ended, pod, requesting
 DELETED_AT_3 = {"deletionTimestamp": at(33), "deletionGracePeriodSeconds": 30}
 DRAINED = {"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI", "lastTransitionTime": at(3)}
 NO_ROOM = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+WAITING = NO_ROOM | {"reason": "SchedulingGated"}
+
+
+def gated(*names):
+    return pod(None, "Pending", spec={"schedulingGates": [{"name": name} for name in names]}, conditions=[WAITING])
 
 
 @pytest.mark.parametrize(
@@ -21,6 +26,8 @@ NO_ROOM = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
         (pod(None, "Failed", reason="OutOfcpu"), "stopped", "OutOfcpu", False),
         (pod(ended(137, 5, "ContainerStatusUnknown"), "Failed"), "stopped", "ContainerStatusUnknown", False),
         (pod(None, "Pending", conditions=[NO_ROOM]), "pending", "Unschedulable", True),
+        (gated("slipway/placement"), "pending", "SchedulingGated", True),
+        (gated("slipway/placement", "example.com/theirs"), "pending", "Held", True),
         (pod({"waiting": {"reason": "ErrImagePull"}}, "Pending"), "pending", "ErrImagePull", True),
         (pod({"waiting": {}}, "Failed", initContainerStatuses=[{"state": ended(1)}]), "failed", "InitFailed", False),
     ],
