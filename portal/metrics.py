@@ -36,19 +36,16 @@ Samples = Mapping[Any, float | timedelta]  # by a tuple of label values
 def metrics(request: HttpRequest) -> HttpResponse:
     if not _may_scrape(request):
         message = "Send SLIPWAY_METRICS_TOKEN or an admin's API token, as 'Authorization: Bearer <token>'.\n"
-        return HttpResponse(message, "text/plain", 401, headers={"WWW-Authenticate": 'Bearer realm="Slipway"'})
+        return HttpResponse(message, "text/plain", 401, headers={"WWW-Authenticate": tokens.CHALLENGE})
     encode, content_type = choose_encoder(request.headers.get("Accept", ""))
     return HttpResponse(encode(DatabaseCollector()), content_type, headers={"Cache-Control": "no-store"})
 
 
 def _may_scrape(request: HttpRequest) -> bool:
-    words = request.headers.get("Authorization", "").split()
-    if len(words) != 2 or words[0].lower() != "bearer":
+    if not (text := tokens.from_header(request.headers.get("Authorization", ""))):
         return False
     try:
-        return constant_time_compare(words[1], settings.SLIPWAY_METRICS_TOKEN) or (
-            tokens.verify(words[1]).user.is_superuser
-        )
+        return constant_time_compare(text, settings.SLIPWAY_METRICS_TOKEN) or tokens.verify(text).user.is_superuser
     except tokens.BadTokenError:
         return False
 

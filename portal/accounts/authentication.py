@@ -9,19 +9,18 @@ from portal.accounts.models import Token, User
 
 class TokenAuthentication(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[User, Token] | None:
-        words = request.headers.get("Authorization", "").split()
-        if not words:
+        if not (header := request.headers.get("Authorization", "").strip()):
             return None
-        if len(words) != 2 or words[0].lower() != "bearer":
+        if not (text := tokens.from_header(header)):
             # A proxy may add Basic credentials of its own to a browser's requests.
             if settings.SESSION_COOKIE_NAME in request.COOKIES:
                 return None
             raise AuthenticationFailed("Send the token as 'Authorization: Bearer <token>'.")
         try:
-            token = tokens.verify(words[1])
+            token = tokens.verify(text)
         except tokens.BadTokenError as error:
             raise AuthenticationFailed(f"{error} Tokens are made at {settings.SLIPWAY_URL}/accounts/tokens/") from None
         return token.user, token
 
     def authenticate_header(self, request: Request) -> str:
-        return 'Bearer realm="Slipway"'
+        return tokens.CHALLENGE

@@ -7,6 +7,7 @@ from django.utils import timezone
 from portal.accounts.models import Token, User
 
 PREFIX = "slipway_"  # lets people and secret scanners tell what they have found
+CHALLENGE = 'Bearer realm="Slipway"'
 _USE_NOTED_EVERY = timedelta(minutes=1)
 
 
@@ -20,6 +21,11 @@ def issue(user: User, name: str, lifetime: timedelta | None = None) -> str:
     expires_at = None if lifetime is None else timezone.now() + lifetime
     Token.objects.create(user=user, name=name, digest=_digest(text), expires_at=expires_at)
     return text
+
+
+def from_header(authorization: str) -> str | None:
+    words = authorization.split()
+    return words[1] if len(words) == 2 and words[0].lower() == "bearer" else None
 
 
 def verify(text: str) -> Token:
