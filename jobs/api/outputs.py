@@ -41,10 +41,10 @@ def listing(request: Request, id: str) -> Response:
 @extend_schema(summary="Download one output", responses={(200, "application/octet-stream"): bytes})
 @api_view(["GET"])
 def file(request: Request, id: str, path: str) -> HttpResponseBase:
-    return downloads.output(reading.job(request, id), path)
+    return downloads.output(request, reading.job(request, id), path)
 
 
 @extend_schema(summary="Download all outputs", responses={(200, "application/x-tar"): bytes})
 @api_view(["GET"])
 def archive(request: Request, id: str) -> HttpResponseBase:
-    return downloads.output(reading.job(request, id))
+    return downloads.output(request, reading.job(request, id))

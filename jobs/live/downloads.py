@@ -2,18 +2,20 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Generator, Set
+import time
+from collections.abc import AsyncIterator, Callable, Generator, Set
 from concurrent.futures import ThreadPoolExecutor
 from threading import Timer
 from typing import Any, TypeVar
 
 from asgiref.sync import sync_to_async
+from django.core.exceptions import PermissionDenied
 from django.db import connections
 from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
 from jobs import outputs
-from jobs.live.streams import Batch, stream
+from jobs.live.streams import _TRUSTED_SECONDS, Batch, _is_still_allowed, stream
 from jobs.logs import reading
 from jobs.logs.following import Follower
 from jobs.models import Job, Replica
@@ -55,29 +57,44 @@ def followed_log(request: Any, job: Job, replica: str = "", attempt: int | None 
     return _inert(stream(request, read, teams=[job.team_id], channels=channels, content_type=_TEXT, pace=0.05))
 
 
-def output(job: Job, path: str = "") -> HttpResponseBase:
+def output(request: Any, job: Job, path: str = "") -> HttpResponseBase:
     """One file or, with no path, a tar archive of all. Raises what `outputs.download` raises."""
     download = outputs.download(job, path)
     response = StreamingHttpResponse(
-        _pumped(download.content), content_type="application/octet-stream" if path else "application/x-tar"
+        _pumped(download.content, lambda: _is_still_allowed(request, [job.team_id])),
+        content_type="application/octet-stream" if path else "application/x-tar",
     )
     if download.size is not None:
         response["Content-Length"] = download.size
     return _inert(response, path.rpartition("/")[2] if path else f"{job.pk}-outputs.tar")
 
 
-def _pumped(content: Generator[bytes, None, None]) -> AsyncIterator[bytes]:
+def _pumped(content: Generator[bytes, None, None], is_allowed: Callable[[], bool]) -> AsyncIterator[bytes]:
     # If the client left while the pod was starting, nobody will ever ask for the first piece.
     unclaimed = Timer(_UNCLAIMED_SECONDS, content.close)
     unclaimed.daemon = True
     unclaimed.start()
+    checked_at = time.monotonic()
+
+    def read_if_allowed() -> bytes | None:
+        nonlocal checked_at
+        piece = next(content, None)
+        if time.monotonic() - checked_at > _TRUSTED_SECONDS:
+            try:
+                if not is_allowed():
+                    # This breaks the connection. After an orderly end, a part would pass for the whole.
+                    raise PermissionDenied("The user lost access during a download.")
+            finally:
+                connections.close_all()
+            checked_at = time.monotonic()
+        return piece
 
     async def pieces() -> AsyncIterator[bytes]:
         unclaimed.cancel()
         thread = ThreadPoolExecutor(1, "download")  # one, so that closing waits for a read that is under way
         try:
             await sync_to_async(connections.close_all)()
-            while (piece := await asyncio.wrap_future(thread.submit(next, content, None))) is not None:
+            while (piece := await asyncio.wrap_future(thread.submit(read_if_allowed))) is not None:
                 yield piece
         finally:
             thread.submit(content.close)

@@ -40,7 +40,7 @@ def test_the_pod_is_closed_when_the_client_leaves_midway(pod):
         started = asyncio.Event()
 
         async def read():
-            async for _ in downloads.output(Job(), "model"):
+            async for _ in downloads.output(None, Job(), "model"):
                 started.set()
 
         reader = asyncio.create_task(read())
@@ -54,7 +54,7 @@ def test_the_pod_is_closed_when_the_client_leaves_midway(pod):
 
 def test_the_pod_is_closed_when_the_client_left_before_the_answer(pod, monkeypatch):
     monkeypatch.setattr(downloads, "_UNCLAIMED_SECONDS", 0.01)
-    response = downloads.output(Job(), "model")
+    response = downloads.output(None, Job(), "model")
     assert pod.wait(10), response
 
 
@@ -62,7 +62,7 @@ def test_the_pod_is_closed_when_the_client_left_before_the_answer(pod, monkeypat
     ("path", "name"), [("a/index.html", "index.html"), ('x"\r\nSet-Cookie: a', "x___Set-Cookie_ a"), ("...", "output")]
 )
 def test_an_output_is_an_attachment_with_a_safe_name(pod, path, name):
-    response = downloads.output(Job(), path)
+    response = downloads.output(None, Job(), path)
     assert response["Content-Disposition"] == f'attachment; filename="{name}"'
     assert (response["Content-Type"], response["X-Content-Type-Options"]) == ("application/octet-stream", "nosniff")
 
@@ -72,7 +72,7 @@ def test_each_listed_output_has_an_address_that_names_it(api, user, monkeypatch)
     listed = [outputs.Output(path, 1, datetime.now(UTC)) for path in paths]
     monkeypatch.setattr(outputs, "list_files", lambda job: listed)
     asked = []
-    monkeypatch.setattr(downloads, "output", lambda job, path: asked.append(path) or HttpResponse())
+    monkeypatch.setattr(downloads, "output", lambda request, job, path: asked.append(path) or HttpResponse())
     for output in api.get(f"jobs/{queued(user).pk}/outputs/").json()["results"]:
         api.get(output["url"])
     assert asked == paths
