@@ -3,21 +3,16 @@
 # It needs only a POSIX shell, and that it leads its session, as a container's first process does.
 slipway_stop=
 trap 'slipway_stop=1' TERM INT
-(
-  slipway_setup=$1 slipway_command=$2 slipway_dir=$PWD
-  shift 2
-  # A trap waits for the running program, so the shell ends with its exit code and starts nothing further.
-  trap 'exit $?' TERM
-  if [ "$slipway_setup" ]; then
-    trap 'echo "slipway: setup ended with exit code $?" >&2' EXIT
-    set -e
-    eval "$slipway_setup"
-    set +e
-    trap - EXIT
-    cd "$slipway_dir" || exit
-  fi
-  eval "$slipway_command"
-) &
+slipway_setup=$1 slipway_command=$2
+shift 2
+# The command gets a shell of its own, and what goes first takes no line, so errors name the command's own lines.
+# A trap waits for the running program, so that shell ends with its exit code and starts nothing further.
+slipway_first='trap "exit \$?" TERM; slipway_setup=$1 slipway_dir=$PWD; shift;'
+if [ "$slipway_setup" ]; then
+  slipway_first=$slipway_first' trap "echo slipway: setup ended with exit code \$? >&2" EXIT;'
+  slipway_first=$slipway_first' set -e; eval "$slipway_setup"; set +e; trap - EXIT; cd "$slipway_dir" || exit;'
+fi
+/bin/sh -c "$slipway_first $slipway_command" sh "$slipway_setup" "$@" &
 main=$!
 [ "$slipway_stop" ] || wait "$main"
 code=$?

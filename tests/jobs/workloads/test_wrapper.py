@@ -32,12 +32,13 @@ PROGRAM = f"{sys.executable} train.py"
 def run(request, start, tmp_path):
     (tmp_path / "train.py").write_text(TRAIN)
     shell = shutil.which(request.param) or pytest.skip(f"{request.param} is not installed")
+    (sh := tmp_path / "sh").symlink_to(shell)
 
     def run(role="worker", index=0, **spec):
         process = process_of(container_of(make_launch(spec), role), index)
         if request.param == "busybox":
             process["env"]["PATH"] = f"{request.getfixturevalue('busybox')}:{process['env']['PATH']}"
-        return start(process | {"args": ["sh", *process["args"][1:]], "executable": shell})
+        return start(process | {"args": [word.replace("/bin/sh", str(sh)) for word in process["args"]]})
 
     return run
 
@@ -90,6 +91,13 @@ def test_sigterm_during_setup_starts_no_command(run):
 def test_the_exit_code_is_the_commands(run):
     assert result(run(command="echo one && exit 3")) == ("one\n", 3)
     assert result(run(command="no-such-program"))[1] == 127
+
+
+@pytest.mark.parametrize("setup", [{}, {"setup": "true\ntrue"}])
+@pytest.mark.parametrize("command", ["no-such-program", "true\nno-such-program"])
+def test_an_error_in_the_command_reads_as_from_a_plain_shell(run, start, tmp_path, setup, command):
+    plain = start({"args": [tmp_path / "sh", "-c", command, "sh"], "text": True})
+    assert result(run(command=command, **setup)) == result(plain)
 
 
 def test_setup_passes_on_its_variables_but_not_its_folder(run, tmp_path):
