@@ -77,6 +77,7 @@ class Job(TypedDict):
     wanted_workers: int | None
     gpu_hours: float
     cost: float
+    currency: NotRequired[str]  # the sign to show with it; older portals send none
     created_at: str
     finished_at: str | None
     spec: dict[str, Any]

@@ -90,6 +90,11 @@ def _status(job: Job) -> str:
     return f"{job['state']}: {job['reason']['message']}"
 
 
+def _cost(job: Job) -> str:
+    sign = job.get("currency", "")
+    return f"{sign}{' ' if sign[-1:].isalpha() else ''}{job['cost']:,.2f}"
+
+
 def _after_cancel(job: Job) -> str:
     if job["state"] == "stopping" and job["reason"]["code"] != "cancelled":  # the reason is that of the first stop
         return "stopping: Cancelled. It was stopping already, and will not start again."
@@ -107,7 +112,7 @@ def _describe(job: Job) -> None:
     if failure := job.get("failure"):
         say("\n".join(telling.failure_lines(failure)))
     say(f"\nSubmitted by {job['owner']} for {job['team']} at {local_time(job['created_at'])}.")
-    say(f"GPUs: {job['gpus']}. GPU-hours: {job['gpu_hours']:,.2f}. Cost: {job['cost']:,.2f}.")
+    say(f"GPUs: {job['gpus']}. GPU-hours: {job['gpu_hours']:,.2f}. Cost: {_cost(job)}.")
     for attempt in job["attempts"]:
         _describe_attempt(attempt, in_full=attempt is job["attempts"][-1])
 
