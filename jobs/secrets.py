@@ -39,13 +39,12 @@ def store(team: Team, user: Viewer, name: str, value: str, *, personal: bool = F
     return Secret.objects.update_or_create(team=team, owner_id=owner, name=name, defaults=fields)[0]
 
 
-def values_for(job: Job) -> dict[str, str]:
-    names = [use if isinstance(use, str) else use["name"] for use in job.spec.get("secrets", ())]
-    return dict(_usable(job.team_id, job.owner_id).filter(name__in=names).values_list("name", "value"))
-
-
-def required_by(job: Job, spec: JobSpec) -> dict[str, str]:
-    values = values_for(job)
+def values_for(job: Job, spec: JobSpec) -> dict[str, str]:
+    """Raises SpecError if one is missing."""
+    if not spec.secrets:
+        return {}
+    named = _usable(job.team_id, job.owner_id).filter(name__in=[use.name for use in spec.secrets])
+    values = dict(named.values_list("name", "value"))
     missing = [(index, use.name) for index, use in enumerate(spec.secrets) if use.name not in values]
     if missing:
         raise SpecError(

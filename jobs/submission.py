@@ -65,7 +65,7 @@ def draft(spec: JobSpec, user: Viewer) -> Job:
 
     if team.longest_runtime and spec.max_runtime and spec.max_runtime > team.longest_runtime:
         problems.append(Problem("max_runtime", f"{team} allows at most {format_duration(team.longest_runtime)}."))
-    checked(lambda: secrets.required_by(job, spec))
+    checked(lambda: secrets.values_for(job, spec))
     grants = checked(lambda: volumes.grants_for(team, spec)) or {}
     job.output_volume = checked(lambda: _output_volume(team, spec))
     needed = [grant.volume_id for grant in grants.values()] + [job.output_volume_id]

@@ -8,13 +8,13 @@ from jobs import notices, retention, scaling, wakeups
 from jobs.attempts import advance as attempts
 from jobs.attempts import remains
 from jobs.models import Cluster, Installation
-from jobs.scheduling.passes import run_pass
+from jobs.scheduling.passes import run_paced
 from quotas import budgets
 
 
 @shared_task
 def schedule() -> None:
-    run_pass()
+    run_paced()
 
 
 @shared_task

@@ -1,3 +1,4 @@
+import gc
 from importlib import import_module
 
 from django.apps import AppConfig
@@ -15,3 +16,5 @@ class PortalConfig(AppConfig):
     def ready(self) -> None:
         # Not in portal/__init__.py, where it would make the command-line client import Celery and Django.
         import_module("portal.celery")
+        # A pass or a relist makes objects by the million. At Python's 700, collecting takes a quarter of its time.
+        gc.set_threshold(50_000)

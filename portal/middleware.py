@@ -29,6 +29,9 @@ class ContentSecurityPolicy(MiddlewareMixin):
 
 
 class DatabaseDown(MiddlewareMixin):
+    # As the innermost, this makes Django run those around it in one thread, and not switch to it for each hook.
+    async_capable = False
+
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         return _unavailable(request, error) if isinstance(error, OperationalError | InterfaceError) else None
 

@@ -85,7 +85,6 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "portal.middleware.ContentSecurityPolicy",
-    "portal.middleware.DatabaseDown",
     "django.middleware.security.SecurityMiddleware",
     "servestatic.middleware.ServeStaticMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -95,6 +94,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "allauth.account.middleware.AccountMiddleware",
+    "portal.middleware.DatabaseDown",
 ]
 ROOT_URLCONF = "portal.urls"
 TEMPLATES = [

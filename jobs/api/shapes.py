@@ -139,7 +139,9 @@ def listable(jobs: QuerySet[Job]) -> QuerySet[Job]:
 
 
 def shown(job: Job, *, files: bool = False) -> Any:
-    prefetch_related_objects([job], *_parts())
+    prefetch_related_objects(
+        [job], *(_parts() if job.attempt_count else [Prefetch("attempts", Attempt.objects.none())])
+    )
     return JobSerializer(job, context={"files": files}).data
 
 

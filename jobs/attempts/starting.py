@@ -16,7 +16,8 @@ from jobs.spec import SpecError
 from jobs.spec.units import format_duration
 from jobs.states import Cause, ReplicaState
 
-_SETTLING = timedelta(seconds=2)  # in which a pod that is missing or pending is no news
+_SETTLING = timedelta(seconds=3)  # in which a pod that is missing or pending is no news
+_SELDOM = timedelta(seconds=15)
 _UNSCHEDULABLE_LIMIT = timedelta(seconds=30)
 _TELLING_EVENTS = ("TriggeredScaleUp", "NotTriggerScaleUp", "Nominated", "Pulling")
 
@@ -75,7 +76,8 @@ def _bring_up(step: Step) -> Seconds:
     waited = step.now - attempt.launched_at
     if waited >= _SETTLING and not gated and (verdict := _look_into(step)):
         return step.stop(verdict)
-    return min(max(waited / 4, _SETTLING).total_seconds(), 15)
+    # Ever more rarely, since each look lists events. What shows on a pod wakes the attempt at once.
+    return min(max(waited, _SETTLING), _SELDOM).total_seconds()
 
 
 def _look_into(step: Step) -> Verdict | None:

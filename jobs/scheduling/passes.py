@@ -1,7 +1,9 @@
 """One scheduling pass: a snapshot, a plan, and its writes, in one transaction."""
 
+import time
 from collections.abc import Iterable
 from datetime import datetime
+from threading import Lock
 
 from django.db import transaction
 from django.utils import timezone
@@ -18,6 +20,16 @@ from jobs.states import Cause, State
 
 # Behind the front of the lines. Admissions commit with them, so the rest are left to a pass that follows at once.
 MOST_EXPLANATIONS = 500
+_LONGEST_REST = 1  # seconds
+_turn = Lock()
+
+
+def run_paced() -> None:
+    """A pass, and then a rest of thrice its work. So a burst is served in batches, and launches get their turn."""
+    with _turn:
+        began = time.thread_time()
+        run_pass()
+        time.sleep(min(3 * (time.thread_time() - began), _LONGEST_REST))
 
 
 @transaction.atomic

@@ -110,7 +110,8 @@ def _react(attempt: Attempt, replicas: list[Replica]) -> None:
         replica.state in (ReplicaState.SUCCEEDED, ReplicaState.FAILED) and not replica.alive for replica in replicas
     ):
         lifecycle.release(attempt)
-    if attempt.cause or any(replica.reason == GATED for replica in replicas):
+    hindered = (r.state == ReplicaState.PENDING and (r.reason == GATED or r.message) for r in replicas)
+    if attempt.cause or any(hindered):
         Attempt.objects.filter(pk=attempt.pk).update(next_check_at=timezone.now())
         wakeups.advance(attempt.pool.cluster_id)
     wakeups.announce([attempt.job])

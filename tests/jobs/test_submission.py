@@ -5,7 +5,7 @@ import pytest
 from jobs import lifecycle, secrets, submission
 from jobs.models import Bundle, Cluster, Job, Pool, Volume
 from jobs.preview import preview
-from jobs.spec import SpecError
+from jobs.spec import SpecError, parse_spec
 from jobs.states import Cause
 from quotas.models import Membership, Team
 from tests.factories import make_node, make_team, make_user
@@ -89,7 +89,7 @@ def test_a_members_own_secret_wins_and_reaches_neither_a_teammate_nor_a_preview(
     secrets.store(team, member, "KEY", "personal-value\n", personal=True)
     secrets.store(team, member, "KEY", "shared-value")
     spec = SPEC | {"secrets": ["KEY"]}
-    values = [secrets.values_for(submission.submit(spec, user)) for user in (member, teammate)]
+    values = [secrets.values_for(submission.submit(spec, user), parse_spec(spec)) for user in (member, teammate)]
     assert values == [{"KEY": "personal-value"}, {"KEY": "shared-value"}]
     shown = preview(spec, member)
     assert "Secret" in str(shown.manifests) and "-value" not in str(shown.manifests)
