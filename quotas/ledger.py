@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
 
-from django.db.models import DecimalField, F, Func, Q, QuerySet, Sum, Value
+from django.db.models import DurationField, ExpressionWrapper, F, Q, QuerySet, Sum, Value
 from django.db.models.functions import Greatest, Least
 
 from quotas.models import Allocation, Quota, Team
@@ -74,13 +74,16 @@ def use_between(allocations: QuerySet[Allocation], start: datetime, end: datetim
     """By team id and GPU type. An open allocation counts up to `end`."""
     # PostgreSQL's LEAST skips a NULL.
     span = Least("ended_at", Value(end)) - Greatest("started_at", Value(start))
-    gpu_seconds = F("count") * Func(span, template="EXTRACT(EPOCH FROM %(expressions)s)", output_field=DecimalField())
+    held = ExpressionWrapper(F("count") * span, DurationField())
+    # Summed by price, since sums of exact decimals over every row would take several times as long.
     rows = (
         allocations.filter(Q(ended_at=None) | Q(ended_at__gt=start), started_at__lt=end)
-        .values_list("team", "gpu_type")
-        .annotate(seconds=Sum(gpu_seconds), priced=Sum(gpu_seconds * F("price")))
+        .values_list("team", "gpu_type", "price")
+        .annotate(held=Sum(held))
     )
     use: dict[int, dict[str, Use]] = defaultdict(dict)
-    for team, gpu_type, seconds, priced in rows:
-        use[team][gpu_type] = Use(float(seconds / 3600), priced / 3600)
+    for team, gpu_type, price, time in rows:
+        hours = Decimal(time // timedelta(microseconds=1)) / 3_600_000_000
+        so_far = use[team].get(gpu_type, Use(0, Decimal(0)))
+        use[team][gpu_type] = Use(so_far.gpu_hours + float(hours), so_far.cost + hours * price)
     return dict(use)

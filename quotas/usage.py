@@ -23,23 +23,35 @@ _COLUMNS = {
 DIMENSIONS = tuple(_COLUMNS)
 MAX_DAYS = 3660
 
-# `edges` cuts time into spans: the days, or the whole range. Each allocation is joined to the spans that it touches.
+# Times are seconds from the start, and `edges` cuts them into spans: the days, or the whole range. Allocations with the
+# same first and last span are summed, since there are many, and each sum is then shared out among its spans.
 # LEAST skips the NULL end of an open allocation.
 _QUERY = """
-    SELECT {columns} SUM(count * seconds) / 3600, SUM(count * seconds * price) / 3600
-    FROM quotas_allocation
+    WITH sums AS (
+        SELECT team_id, member_id, gpu_type_id, cluster, price, SUM(count) AS gpus,
+            width_bucket(since, %(edges)s::float8[]) AS first, SUM(count * since) AS starts,
+            width_bucket(until, %(edges)s::float8[]) AS last, SUM(count * until) AS ends
+        FROM quotas_allocation
+        CROSS JOIN LATERAL (
+            SELECT date_part('epoch', GREATEST(started_at, %(start)s) - %(start)s) AS since,
+                date_part('epoch', LEAST(ended_at, %(end)s) - %(start)s) AS until
+        ) held
+        WHERE team_id = ANY(%(teams)s) AND started_at < %(end)s AND (ended_at IS NULL OR ended_at > %(start)s)
+        GROUP BY team_id, member_id, gpu_type_id, cluster, price, first, last
+    )
+    SELECT {columns} SUM(seconds) / 3600, SUM(seconds * price) / 3600
+    FROM sums
     JOIN quotas_team team ON team.id = team_id
     JOIN {users} member ON member.id = member_id
-    CROSS JOIN (SELECT %(edges)s::timestamptz[] AS edges) cuts
+    CROSS JOIN (SELECT %(edges)s::float8[] AS edges) cuts
+    CROSS JOIN generate_series(first, last) span
     CROSS JOIN LATERAL (
-        SELECT GREATEST(started_at, %(start)s) AS since, LEAST(ended_at, %(end)s) AS until
-    ) held
-    CROSS JOIN generate_series(width_bucket(since, edges), width_bucket(until, edges)) span
-    CROSS JOIN LATERAL (
-        SELECT EXTRACT(EPOCH FROM LEAST(until, edges[span + 1]) - GREATEST(since, edges[span])) AS seconds
+        SELECT (
+            CASE WHEN span = last THEN ends ELSE gpus * edges[span + 1] END
+            - CASE WHEN span = first THEN starts ELSE gpus * edges[span] END
+        )::numeric AS seconds
     ) part
-    WHERE team_id = ANY(%(teams)s) AND started_at < %(end)s AND (ended_at IS NULL OR ended_at > %(start)s)
-        AND seconds > 0
+    WHERE seconds > 0
     {grouping}
 """
 
@@ -81,8 +93,9 @@ def report(
         grouping=f"GROUP BY {places} ORDER BY {places}" if by else "HAVING COUNT(*) > 0",
     )
     end, ids = min(edges[-1], now or timezone.now()), [team.pk for team in teams]
+    cuts = [edge.timestamp() - edges[0].timestamp() for edge in edges]
     with connection.cursor() as cursor:
-        cursor.execute(query, {"first": first, "edges": edges, "start": edges[0], "end": end, "teams": ids})
+        cursor.execute(query, {"first": first, "edges": cuts, "start": edges[0], "end": end, "teams": ids})
         return [
             Row(**dict(zip(by, names, strict=True)), gpu_hours=float(hours), cost=round(cost, 4))
             for *names, hours, cost in cursor.fetchall()
