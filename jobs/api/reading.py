@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from rest_framework.exceptions import NotFound, PermissionDenied, UnsupportedMediaType
+from rest_framework.exceptions import NotFound, UnsupportedMediaType
 from rest_framework.request import Request
 from rest_framework.serializers import Serializer
 
@@ -12,6 +12,7 @@ from jobs.models import Job
 from jobs.spec import Problem, SpecError, read_document
 from jobs.spec.limits import MAX_DOCUMENT_BYTES
 from jobs.spec.problems import clip, join_path, refuse, suggest
+from jobs.web.access import changeable
 from quotas.models import Team
 
 MEDIA_TYPES = ("application/json", "application/yaml")
@@ -61,10 +62,7 @@ def job(request: Request, id: str) -> Job:
 
 
 def job_to_change(request: Request, id: str) -> Job:
-    found = job(request, id)
-    if not found.may_be_changed_by(request.user):
-        raise PermissionDenied(f"Only {found.owner} and the leads of {found.team} may change this job.")
-    return found
+    return changeable(job(request, id), request.user)
 
 
 def team(request: Request, slug: str) -> Team:

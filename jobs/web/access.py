@@ -6,16 +6,16 @@ from django.shortcuts import get_object_or_404
 
 from jobs.models import Job
 from jobs.spec.problems import clip
-from quotas.models import Team
+from quotas.models import Team, Viewer
 
 
 def job_for(request: HttpRequest, job_id: str) -> Job:
     return get_object_or_404(Job.objects.visible_to(request.user).select_related("team"), pk=clip(job_id))
 
 
-def job_to_change(request: HttpRequest, job_id: str) -> Job:
-    job = job_for(request, job_id)
-    if not job.may_be_changed_by(request.user):
+def changeable(job: Job, user: Viewer) -> Job:
+    """For the pages and the API alike."""
+    if not job.may_be_changed_by(user):
         raise PermissionDenied(f"Only {job.owner} or a lead of {job.team} can change this job.")
     return job
 

@@ -1,6 +1,8 @@
 from django.test import Client
 
 from jobs import capacity
+from tests.factories import make_user
+from tests.jobs.web.stand_in import submit
 
 
 def test_an_unknown_address_has_a_page(client, db):
@@ -21,3 +23,10 @@ def test_a_crash_has_a_page_that_tells_nothing_of_it(client, ada, monkeypatch):
     response = client.get("/clusters/")
     assert (response.status_code, "Something went wrong" in response.text) == (500, True)
     assert "division" not in response.text
+
+
+def test_the_pages_and_the_api_refuse_a_teammate_in_the_same_words(client, ada, vision):
+    route = f"/jobs/{submit(make_user('bob', vision)).pk}/cancel/"
+    said = client.post(f"/api/v1{route}").json()["errors"][0]["message"]
+    assert said == "Only bob or a lead of vision can change this job."
+    assert said in client.post(route).text
