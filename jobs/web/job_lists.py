@@ -31,18 +31,21 @@ def job_list(request: HttpRequest) -> HttpResponseBase:
     query.setlist("state", [state for state in query.getlist("state") if state])
     for name in ("live", "cursor", "after"):
         query.pop(name, None)
-    found = JobFilter(query, Job.objects.visible_to(request.user), request=request)
+    visible = Job.objects.visible_to(request.user)
+    found = JobFilter(query, visible, request=request)
     oldest_first = query.get("order") == "oldest"
+    after = clip(request.GET.get("after", ""))
+    last_seen = visible.filter(pk=after).only("created_at").first() if after else None
 
     def table() -> dict[str, Any]:
-        jobs = rows(_after(found.qs, request.GET.get("after", ""), oldest_first), PAGE + 1) if found.is_valid() else []
+        jobs = rows(_after(found.qs, last_seen, oldest_first), PAGE + 1) if found.is_valid() else []
         return {
             "jobs": jobs[:PAGE],
             "stale": stale_among(jobs),
             "problems": found.errors,
             "query": query.urlencode(),
             "is_filtered": any(value for name, value in query.items() if name != "order"),
-            "is_first": "after" not in request.GET,
+            "is_first": last_seen is None,
             "last": jobs[PAGE - 1].pk if len(jobs) > PAGE else None,
         }
 
@@ -88,10 +91,11 @@ def stale_among(jobs: Iterable[Job]) -> set[str]:
     return set(attempts.exclude(pool__cluster__seen_at__gt=timezone.now() - STALE_AFTER).values_list("job", flat=True))
 
 
-def _after(jobs: QuerySet[Job], job_id: str, oldest_first: bool) -> QuerySet[Job]:
+def _after(jobs: QuerySet[Job], last: Job | None, oldest_first: bool) -> QuerySet[Job]:
     """The jobs of a sweep may share their moment, so the id breaks ties."""
     sign, beyond = ("", "gt") if oldest_first else ("-", "lt")
     jobs = jobs.order_by(f"{sign}created_at", f"{sign}pk")
-    if not job_id or not (at := Job.objects.filter(pk=clip(job_id)).values_list("created_at", flat=True).first()):
+    if not last:
         return jobs
-    return jobs.filter(~Q(created_at=at) | Q(**{f"pk__{beyond}": job_id}), **{f"created_at__{beyond}e": at})
+    at = last.created_at
+    return jobs.filter(~Q(created_at=at) | Q(**{f"pk__{beyond}": last.pk}), **{f"created_at__{beyond}e": at})

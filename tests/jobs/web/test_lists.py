@@ -40,6 +40,11 @@ def test_pages_hold_each_job_once_even_where_jobs_share_their_moment(client, ada
     assert sorted(seen) == sorted(Job.objects.values_list("pk", flat=True))
 
 
+def test_another_teams_job_is_no_cursor(client, ada):
+    older, theirs, newer = submit(ada), submit(make_user("eve", make_team("speech"))), submit(ada)
+    assert client.get("/jobs/", {"after": theirs.pk}).context["jobs"] == [newer, older]
+
+
 def test_a_wrong_filter_is_told_and_lists_nothing(client, ada):
     submit(ada)
     response = client.get("/jobs/?state=runing")
