@@ -14,6 +14,7 @@ from quotas.models import Team, Viewer
 
 HEALTH = ("healthy", "draining", "unreachable", "written_off")
 _RECENT = 10
+_ROUTINE = ("Resized from", "Nodes did not come", "The scaler works again")  # any other scaling event is an error
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def clusters_for(user: Viewer) -> list[ClusterCapacity]:
             health=_health(cluster, now),
             seen_at=cluster.seen_at,
             error=_told(cluster.error, user),
-            pools=[_pool(pool, taken[pool.pk], now) for pool in cluster.pools.all()],
+            pools=[_pool(pool, taken[pool.pk], now, user) for pool in cluster.pools.all()],
         )
         for cluster in (clusters if user.is_superuser else _allowed(clusters, user))
     ]
@@ -91,7 +92,7 @@ def _gpus_taken() -> dict[int, Counter[str]]:
     return taken
 
 
-def _pool(pool: Pool, taken: Counter[str], now: datetime) -> PoolCapacity:
+def _pool(pool: Pool, taken: Counter[str], now: datetime, user: Viewer) -> PoolCapacity:
     nodes = list(pool.nodes.all())
     staying = [node for node in nodes if node.ready and not node.retiring]
     most = max(pool.max_nodes, len(nodes))
@@ -109,9 +110,13 @@ def _pool(pool: Pool, taken: Counter[str], now: datetime) -> PoolCapacity:
         gpus_free=sum(max(node.gpus - taken[node.name], 0) for node in staying if node.schedulable),
         gpus_max=most * pool.node_gpus,
         backed_off_until=pool.backed_off_until if pool.backed_off_until and pool.backed_off_until > now else None,
-        error=pool.scaler_error,
-        recent_scaling=[Scaling(event.at, event.message) for event in pool.recent],  # type: ignore[attr-defined]
+        error=_told(pool.scaler_error, user),
+        recent_scaling=[_scaling(event, user) for event in pool.recent],  # type: ignore[attr-defined]
     )
+
+
+def _scaling(event: ScalingEvent, user: Viewer) -> Scaling:
+    return Scaling(event.at, event.message if event.message.startswith(_ROUTINE) else _told(event.message, user))
 
 
 def _health(cluster: Cluster, now: datetime) -> str:
