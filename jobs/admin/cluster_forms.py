@@ -103,13 +103,15 @@ class PoolForm(forms.ModelForm):
     node_selector = MappingField(help_text="The labels that tell this pool's nodes, one `key: value` a line.")
     node_cpu = AmountField(parse_cpu, format_cpu, label="CPU per node", help_text="Cores left for jobs, as in 94.")
     node_memory = AmountField(
-        parse_memory,
-        lambda size: format_memory(size, exact=True),
-        label="Memory per node",
-        help_text="What is left for jobs, as in 1100Gi.",
+        parse_memory, format_memory, label="Memory per node", help_text="What is left for jobs, as in 1100Gi."
     )
     profile = MappingField(flat=False, help_text=f"Overrides of the provider's {', '.join(Profile.model_fields)}.")
     instance: Pool
+
+    def clean_node_memory(self) -> int:
+        """It is shown rounded, and left as shown it stays exact."""
+        stored, typed = self.instance.node_memory, self.cleaned_data["node_memory"]
+        return int(stored if stored and typed == parse_memory(format_memory(stored)) else typed)
 
     def clean_profile(self) -> dict[str, Any]:
         overrides = self.cleaned_data["profile"]

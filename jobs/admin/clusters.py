@@ -53,7 +53,7 @@ class ClusterAdmin(admin.ModelAdmin):
 
     def status(self, cluster: Cluster) -> str:
         if not cluster.pk:
-            return "Save it, then run the action “Check” from the list."
+            return "Choose “Save and continue editing”, then “Check”."
         words = ["Reachable." if cluster.is_reachable() else "Not reachable.", cluster.error]
         words += ["Written off."] if cluster.written_off_at else ["Draining."] * cluster.draining
         if cluster.strangers:

@@ -5,11 +5,13 @@ from playwright.sync_api import expect
 from quotas.models import Quota
 from tests.admin.pages import queued_job, url_of
 from tests.browser.chromium import chromium
-from tests.factories import make_pool, make_team, make_user
+from tests.factories import make_cluster, make_pool, make_team, make_user
+from tests.jobs.clusters.test_kubeconfigs import kubeconfig
 
 
 def test_the_admin_works_under_a_strict_content_security_policy(live_server, transactional_db, root, client):
     team, complaints = make_team(), []
+    cluster = make_cluster(kubeconfig=kubeconfig())
     make_pool(), make_user("ada"), queued_job(team, root)
     rows = [model.objects.first() for model in admin.site._registry if model is not LogEntry]
     pages = ["/admin/", *map(url_of, admin.site._registry), *(url_of(row) for row in rows if row), url_of(team)]
@@ -27,5 +29,8 @@ def test_the_admin_works_under_a_strict_content_security_policy(live_server, tra
         page.get_by_role("option", name="ada").click()
         page.get_by_role("button", name="Save", exact=True).click()
         expect(page.get_by_text("was changed successfully")).to_be_visible()
+        page.goto(url_of(cluster))
+        page.get_by_role("button", name="Check").click()
+        expect(page.get_by_role("heading", name="onprem: cannot run jobs yet")).to_be_visible()
     assert complaints == []
     assert Quota.objects.get(team__memberships__user__username="ada").limit == 10

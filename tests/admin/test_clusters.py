@@ -45,6 +45,13 @@ def test_a_pool_is_declared_in_peoples_units(client):
     assert stored == (94_000, 1100 * GIB, {"spot": "true"}, {"zoned": True})
 
 
+def test_odd_memory_is_shown_rounded_and_stays_exact(client):
+    pool = make_pool(node_memory=24681188 * 1024)
+    assert 'value="23.54Gi"' in client.get(url_of(pool)).text
+    save(client, pool, price=5)
+    assert Pool.objects.values_list("price", "node_memory").get() == (5, 24681188 * 1024)
+
+
 @pytest.mark.parametrize(
     ("typed", "field", "words"),
     [
