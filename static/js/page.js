@@ -30,10 +30,16 @@ addEventListener("htmx:configRequest", ({ detail }) => {
 
 async function copy(element) {
   getSelection().selectAllChildren(element);
-  // The clipboard API is missing on plain HTTP.
-  await (navigator.clipboard?.writeText(element.textContent) ?? document.execCommand("copy"));
-  toast("Copied.", "succeeded");
+  // The clipboard API is missing on plain HTTP, and a browser may refuse it once the click is a moment past.
+  const written = await navigator.clipboard?.writeText(element.textContent).then(() => true, () => false);
+  if (written || document.execCommand("copy")) toast("Copied.", "succeeded");
+  else toast("The browser did not allow copying. The text is selected: copy it yourself.", "failed");
 }
+
+addEventListener("htmx:load", ({ target }) => {
+  const text = target.querySelector("[data-copy-at-once]");
+  if (text) copy(text);
+});
 
 addEventListener("click", ({ target }) => {
   const button = target.closest("[data-copy]");

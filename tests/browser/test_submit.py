@@ -80,9 +80,16 @@ def test_every_key_survives_from_pasted_yaml_to_copied_yaml(visit, ada):
     page.get_by_label("Paste it").fill(to_yaml(EVERYTHING))
     page.get_by_role("button", name="Fill in the form").click()
     page.get_by_role("button", name="YAML").click()
-    page.get_by_role("button", name="Copy", exact=True).click()
     expect(page.get_by_text("Copied.")).to_be_visible()
     assert parse_spec(read_document(page.evaluate("navigator.clipboard.readText()"))) == parse_spec(EVERYTHING)
+
+
+def test_a_copy_that_the_browser_refuses_is_not_called_done(page):
+    page.goto("/jobs/new/?example=digits")
+    page.evaluate("navigator.clipboard.writeText = () => Promise.reject(); document.execCommand = () => false; 0")
+    page.get_by_role("button", name="CLI").click()
+    expect(page.locator("#toast")).to_contain_text("copy it yourself")
+    assert page.evaluate("String(getSelection())").startswith("slipway submit")
 
 
 @pytest.mark.parametrize("lost", ["network", "session"])
