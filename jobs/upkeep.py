@@ -6,7 +6,7 @@ from itertools import count
 from django.db import transaction
 from django.utils import timezone
 
-from jobs import wakeups
+from jobs import lifecycle
 from jobs.clusters.proposals import Proposal
 from jobs.models import Attempt, Cluster, Pool
 from quotas.models import GpuType
@@ -29,9 +29,8 @@ def write_off(cluster: Cluster) -> None:
     """Ends its attempts unseen, so that their jobs and quota can go elsewhere."""
     cluster.written_off_at = timezone.now()
     cluster.save(update_fields=["written_off_at"])
-    for pk in Attempt.objects.filter(pool__cluster=cluster, ended_at=None).values_list("pk", flat=True):
-        Attempt.objects.filter(pk=pk).update(next_check_at=timezone.now())
-    wakeups.advance(cluster.pk)
+    still_open = Attempt.objects.filter(pool__cluster=cluster, ended_at=None)
+    lifecycle.wake(still_open.values_list("pk", flat=True), cluster.pk)
 
 
 def reopen(cluster: Cluster) -> None:

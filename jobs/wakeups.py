@@ -23,7 +23,7 @@ _PASS_WANTED = "slipway:pass-wanted"
 def schedule() -> None:
     def send() -> None:
         # One message serves every wake-up until its pass begins.
-        if _redis().set(_PASS_WANTED, 1, nx=True, ex=5):
+        if redis().set(_PASS_WANTED, 1, nx=True, ex=5):
             current_app.send_task("jobs.tasks.schedule")
 
     _after_commit(send)
@@ -31,7 +31,7 @@ def schedule() -> None:
 
 def pass_begins() -> None:
     """Call before the snapshot: whatever changes from now on asks for another pass."""
-    _try(lambda: _redis().delete(_PASS_WANTED))
+    _try(lambda: redis().delete(_PASS_WANTED))
 
 
 def advance(cluster_id: int, delay: float | None = None) -> None:
@@ -60,7 +60,7 @@ def publish(channels: Iterable[str]) -> None:
     names = set(channels)
 
     def send() -> None:
-        with _redis().pipeline(transaction=False) as pipeline:
+        with redis().pipeline(transaction=False) as pipeline:
             for name in names:
                 pipeline.publish(CHANNELS + name, "")
             pipeline.execute()
@@ -69,9 +69,14 @@ def publish(channels: Iterable[str]) -> None:
         _after_commit(send)
 
 
+def redis() -> Redis:
+    """It fails fast: nothing that goes through it is worth a wait."""
+    return _connect(settings.REDIS_URL)
+
+
 def _send_task(name: str, *args: int, delay: float | None = None) -> None:
     # With Redis down a ping fails at once, where Celery would try for seconds.
-    _after_commit(lambda: _redis().ping() and current_app.send_task(f"jobs.tasks.{name}", args, countdown=delay))
+    _after_commit(lambda: redis().ping() and current_app.send_task(f"jobs.tasks.{name}", args, countdown=delay))
 
 
 def _after_commit(send: Callable[[], object]) -> None:
@@ -83,10 +88,6 @@ def _try(send: Callable[[], object]) -> None:
         send()
     except (RedisError, OperationalError) as error:
         log.warning("A wake-up was not sent: %s", error)
-
-
-def _redis() -> Redis:
-    return _connect(settings.REDIS_URL)
 
 
 @cache

@@ -2,16 +2,14 @@
 
 import logging
 import time
-from functools import cache
 
 from django.conf import settings
-from redis import Redis, RedisError
-from redis.backoff import NoBackoff
-from redis.retry import Retry
+from redis import RedisError
 from rest_framework.exceptions import APIException, Throttled
 from rest_framework.request import Request
 from rest_framework.throttling import BaseThrottle
 
+from jobs import wakeups
 from jobs.api.body_limit import TOO_LARGE
 
 log = logging.getLogger(__name__)
@@ -35,7 +33,7 @@ class RateLimit(BaseThrottle):
             return True
         key = f"slipway:rate:{request.user.pk}"
         try:
-            with _redis(settings.REDIS_URL).pipeline() as pipeline:
+            with wakeups.redis().pipeline() as pipeline:
                 pipeline.set(key, 0, ex=_WINDOW, nx=True)
                 pipeline.incr(key)
                 pipeline.ttl(key)
@@ -47,8 +45,3 @@ class RateLimit(BaseThrottle):
         if count > settings.SLIPWAY_API_RATE:
             raise Throttled(max(left, 1), f"A user may send {settings.SLIPWAY_API_RATE:,} requests a minute.")
         return True
-
-
-@cache
-def _redis(url: str) -> Redis:
-    return Redis.from_url(url, socket_timeout=0.5, socket_connect_timeout=0.5, retry=Retry(NoBackoff(), 1))

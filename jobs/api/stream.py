@@ -15,7 +15,7 @@ from jobs.api import reading
 from jobs.api.logs import replicas_of
 from jobs.api.shapes import EventSerializer
 from jobs.live import streams
-from jobs.logs.following import Follower
+from jobs.logs.following import Bookmark
 from jobs.models import Event, Job
 from jobs.spec import Problem, SpecError
 from jobs.states import FINAL
@@ -33,7 +33,7 @@ class StreamSerializer(s.Serializer):
 
 @dataclass
 class Feed:
-    log: Follower
+    log: Bookmark
     told: int  # the number of the last event
     with_log: bool
 
@@ -78,6 +78,6 @@ def stream(request: Request, id: str) -> HttpResponseBase:
     if not position:
         raise SpecError([Problem("Last-Event-ID", "Expected the id of an event of this stream, such as 3-1-250.")])
     told, attempt, cursor = map(int, position.groups())
-    feed = Feed(Follower(job.pk, attempt, replica, cursor), told, asked["logs"])
+    feed = Feed(Bookmark(job.pk, attempt, replica, cursor), told, asked["logs"])
     channels = {f"job:{job.pk}", f"log:{job.pk}"} if asked["logs"] else {f"job:{job.pk}"}
     return streams.stream(request, feed.read, teams=[job.team_id], channels=channels, pace=0.05)

@@ -1,6 +1,6 @@
 """The only code that writes a job's state. A job's row lock also guards its attempts and replicas."""
 
-from jobs.lifecycle.attempts import abandon, bind, end, mark_launched, mark_running, release, revise, stop, tell
+from jobs.lifecycle.attempts import abandon, bind, end, mark_launched, mark_running, release, revise, stop, tell, wake
 from jobs.lifecycle.journal import locked
 from jobs.lifecycle.queue import Admission, Explanation, admit, enqueue, explain
 from jobs.lifecycle.requests import apply_resize, cancel, drop_resize, request_resize
@@ -25,4 +25,5 @@ __all__ = [
     "revise",
     "stop",
     "tell",
+    "wake",
 ]

@@ -1,7 +1,7 @@
 """The steps of an attempt. Each looks again under the lock, and does nothing if its moment has passed."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from django.conf import settings
 from django.utils import timezone
@@ -137,6 +137,13 @@ def end(attempt: Attempt, remark: str = "") -> None:
         if job.is_finished:
             send_notice(job, "was cancelled" if job.state == State.CANCELLED else job.state, job.reason_message)
         wakeups.schedule()
+
+
+def wake(attempt_ids: Iterable[int], cluster_id: int) -> None:
+    """Makes their next step due now."""
+    # One by one: a statement that locked several could deadlock with a pass.
+    if sum(Attempt.objects.filter(pk=pk).update(next_check_at=timezone.now()) for pk in set(attempt_ids)):
+        wakeups.advance(cluster_id)
 
 
 def _enter(attempt: Attempt, state: State, code: str, message: str) -> None:

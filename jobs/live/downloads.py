@@ -17,7 +17,7 @@ from django.utils.http import content_disposition_header
 from jobs import outputs
 from jobs.live.streams import _TRUSTED_SECONDS, Batch, _is_still_allowed, stream
 from jobs.logs import reading
-from jobs.logs.following import Follower
+from jobs.logs.following import Bookmark
 from jobs.models import Job, Replica
 
 R = TypeVar("R", bound=HttpResponseBase)
@@ -46,10 +46,10 @@ def whole_log(request: Any, job: Job, replicas: list[Replica]) -> HttpResponseBa
 
 def followed_log(request: Any, job: Job, replica: str = "", attempt: int | None = None) -> HttpResponseBase:
     """One attempt's log to its end or, with none named, the latest's and all that follow until the job ends."""
-    follower = Follower(job.pk, attempt or max(job.attempt_count, 1), replica, one_attempt=attempt is not None)
+    bookmark = Bookmark(job.pk, attempt or max(job.attempt_count, 1), replica, one_attempt=attempt is not None)
 
     def read(_: Set[str]) -> Batch:
-        news = follower.read()
+        news = bookmark.read()
         named = not replica and news.attempt is not None and news.attempt.replicas.count() > 1
         return Batch(news.page.text(named=named), news.more, news.last)
 

@@ -16,7 +16,7 @@ class News:
 
 
 @dataclass
-class Follower:
+class Bookmark:
     job_id: str
     attempt: int
     replica: str = ""

@@ -3,9 +3,7 @@
 from collections import Counter, defaultdict
 from typing import Any
 
-from django.utils import timezone
-
-from jobs import wakeups
+from jobs import lifecycle, wakeups
 from jobs.clusters.nodes import NodeReport, PoolRule
 from jobs.clusters.pods import ForeignPod, ReplicaPod
 from jobs.clusters.pools import rule_of
@@ -109,7 +107,4 @@ class Inventory:
 
     def _check_attempts_on(self, nodes: list[str]) -> None:
         attempts = Attempt.objects.filter(pool__cluster=self._cluster_id, ended_at=None, replicas__node__in=nodes)
-        # One by one: a statement that locked several could deadlock with a pass.
-        for pk in set(attempts.values_list("pk", flat=True)):
-            Attempt.objects.filter(pk=pk).update(next_check_at=timezone.now())
-            wakeups.advance(self._cluster_id)
+        lifecycle.wake(attempts.values_list("pk", flat=True), self._cluster_id)

@@ -112,6 +112,5 @@ def _react(attempt: Attempt, replicas: list[Replica]) -> None:
         lifecycle.release(attempt)
     hindered = (r.state == ReplicaState.PENDING and (r.reason == GATED or r.message) for r in replicas)
     if attempt.cause or any(hindered):
-        Attempt.objects.filter(pk=attempt.pk).update(next_check_at=timezone.now())
-        wakeups.advance(attempt.pool.cluster_id)
+        lifecycle.wake([attempt.pk], attempt.pool.cluster_id)
     wakeups.announce([attempt.job])

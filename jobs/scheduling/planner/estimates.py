@@ -38,7 +38,7 @@ class Supply:
         bisect.insort(self._parts, (until, amount))
 
 
-class Forecast:
+class Playthrough:
     def __init__(self, board: Board) -> None:
         self._board = board
         self._supply = cache(self._new_supply)
@@ -79,17 +79,17 @@ class Forecast:
 
 def estimate(board: Board, waits: list[Wait]) -> None:
     """Call last: it takes the holds off the board."""
-    forecast, bookings = Forecast(board), dict(board.bookings)
+    playthrough, bookings = Playthrough(board), dict(board.bookings)
     for booking in bookings.values():
         board.lift(booking)
         if booking.kind != HoldKind.RESIZE or not booking.job.wanted_workers:
-            forecast.play(booking.job, booking.offer, booking.start_by)
+            playthrough.play(booking.job, booking.offer, booking.start_by)
     for wait in waits:
         if held := bookings.get(wait.job.id):
             if held.start_by != NEVER:
                 wait.estimated_start, wait.promised = held.start_by, True
         elif wait.place < FRONT and _will_start_by_itself(board, wait):
-            start = forecast.start_of(wait.job)
+            start = playthrough.start_of(wait.job)
             if board.now < start < NEVER:
                 wait.estimated_start = start
 

@@ -8,7 +8,7 @@ from django.db import OperationalError
 from django.test import Client
 from django.urls import reverse
 
-from jobs import submission, sweeps
+from jobs import submission, sweeps, wakeups
 from jobs.api import limits, urls
 from jobs.api.body_limit import limit_body
 from jobs.models import Job
@@ -75,7 +75,7 @@ def test_a_browser_session_needs_its_csrf_token(user):
 
 
 def test_past_the_rate_a_user_is_told_when_to_come_back(api, team, settings):
-    limits._redis(settings.REDIS_URL).flushdb()
+    wakeups.redis().flushdb()
     settings.SLIPWAY_API_RATE = 3
     assert [api.get("me/").status_code for _ in range(3)] == [200] * 3
     assert "3 requests a minute" in errors(response := api.get("me/"), 429)[""]
