@@ -10,9 +10,11 @@ import shutil
 import subprocess
 import tarfile
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from portal.sandbox import cache, debian, programs
+from portal.sandbox.errors import SandboxError
 from portal.sandbox.processes import Command, run
 from portal.sandbox.root.plan import PAUSE_IMAGE
 
@@ -69,6 +71,8 @@ def _add_python(root: Path) -> None:
     run(*pip, "--no-deps", *_BARE_WHEELS, doing="Installing tf-keras")
     for name in _UNUSED:
         shutil.rmtree(prefix / name, ignore_errors=True)
+    with suppress(SandboxError):  # a few files are not meant to compile. Each replica would compile the rest anew
+        run(prefix / "bin/python", "-I", "-m", "compileall", "-qq", prefix / "lib/python3.11")
     for script in (prefix / "bin").iterdir():
         if not script.is_symlink() and (text := script.read_bytes()).startswith(b"#!"):
             mode = script.stat().st_mode
