@@ -1,53 +1,83 @@
 """Stores a replica's log as it is printed, within the cap."""
 
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
 
 from django.conf import settings
-from django.db import transaction
+from django.db import connection, transaction
 from django.utils import timezone
+from psycopg.types.json import Jsonb
 
-from jobs import wakeups
+from jobs import lifecycle, wakeups
 from jobs.logs.cursor import Cursor
 from jobs.logs.curves import read_points
 from jobs.models import Attempt, LogChunk, MetricPoint, Replica
 from jobs.spec.units import format_memory
 
 MOST_POINTS = 100_000
+_PROGRESS = "UPDATE jobs_replica SET log_cursor = %s, log_bytes = %s, printed_at = %s WHERE id = %s"
 
 
-class Overtaken(Exception):
-    """Another follower has stored more of this log, or it has been closed."""
+@dataclass
+class Piece:
+    """Whole lines that a replica printed, and the cursor after them."""
+
+    replica: Replica
+    text: str
+    cursor: Cursor
+    stored: bool = False
 
 
 def cursor_of(replica: Replica) -> Cursor:
     return Cursor(**replica.log_cursor.get("line", {}))
 
 
-def append(replica: Replica, text: str, cursor: Cursor) -> None:
-    """Commits the text together with the cursor, so a crash can neither lose nor double it."""
-    offset, known = replica.log_bytes, replica.log_cursor
-    kept = known.get("points", 0)
-    points, curves = read_points(text, known.get("curves", {})) if kept < MOST_POINTS else ([], {})
-    latest = {(point.name, point.step): point.value for point in points}
-    progress = {
-        "log_cursor": {"line": asdict(cursor), "curves": curves, "points": kept + len(latest)},
-        "log_bytes": offset + len(text.encode()),
-        "printed_at": timezone.now(),
-    }
+def append(pieces: Sequence[Piece]) -> None:
+    """Commits each text together with its cursor, so a crash can neither lose nor double it.
+
+    It leaves out a piece whose log has been closed, or taken further by another follower. Of several it also leaves
+    out any whose row is locked, since waiting for one row while holding others could deadlock.
+    """
+    rows = Replica.objects.filter(pk__in=[piece.replica.pk for piece in pieces], log_open=True).order_by()
     with transaction.atomic():
-        if not Replica.objects.filter(pk=replica.pk, log_open=True, log_bytes=offset).update(**progress):
-            raise Overtaken
-        LogChunk.objects.create(replica=replica, offset=offset, text=text)
+        sizes = dict(rows.select_for_update(no_key=True, skip_locked=len(pieces) > 1).values_list("pk", "log_bytes"))
+        pieces = [piece for piece in pieces if sizes.get(piece.replica.pk) == piece.replica.log_bytes]
+        steps, now = [_digest(piece) for piece in pieces], timezone.now()
+        with connection.cursor() as cursor:
+            cursor.executemany(_PROGRESS, [(Jsonb(s.log_cursor), s.log_bytes, now, s.chunk.replica_id) for s in steps])
+        LogChunk.objects.bulk_create(step.chunk for step in steps)
         MetricPoint.objects.bulk_create(
-            [MetricPoint(replica=replica, name=name, step=step, value=value) for (name, step), value in latest.items()],
+            (point for step in steps for point in step.points),
             update_conflicts=True,
             update_fields=["value"],
             unique_fields=["replica", "name", "step"],
         )
-        if offset > settings.SLIPWAY_LOG_LIMIT:
-            _drop_the_middle(replica, offset)
-        wakeups.publish([f"log:{replica.attempt.job_id}"])
-    vars(replica).update(progress)
+        for replica in (piece.replica for piece in pieces if piece.replica.log_bytes > settings.SLIPWAY_LOG_LIMIT):
+            _drop_the_middle(replica, replica.log_bytes)
+        wakeups.publish(f"log:{piece.replica.attempt.job_id}" for piece in pieces)
+    for piece, step in zip(pieces, steps, strict=True):
+        piece.replica.log_cursor, piece.replica.log_bytes, piece.stored = step.log_cursor, step.log_bytes, True
+
+
+class _Digest(NamedTuple):
+    chunk: LogChunk
+    points: list[MetricPoint]
+    log_cursor: dict[str, Any]
+    log_bytes: int
+
+
+def _digest(piece: Piece) -> _Digest:
+    replica, known = piece.replica, piece.replica.log_cursor
+    kept = known.get("points", 0)
+    points, curves = read_points(piece.text, known.get("curves", {})) if kept < MOST_POINTS else ([], {})
+    latest = {(point.name, point.step): point.value for point in points}
+    return _Digest(
+        LogChunk(replica=replica, offset=replica.log_bytes, text=piece.text),
+        [MetricPoint(replica=replica, name=name, step=step, value=value) for (name, step), value in latest.items()],
+        {"line": asdict(piece.cursor), "curves": curves, "points": kept + len(latest)},
+        replica.log_bytes + len(piece.text.encode()),
+    )
 
 
 def _drop_the_middle(replica: Replica, size: int) -> None:
@@ -61,5 +91,5 @@ def _drop_the_middle(replica: Replica, size: int) -> None:
 
 def close(replica: Replica) -> None:
     Replica.objects.filter(pk=replica.pk).update(log_open=False)
-    if Attempt.objects.filter(pk=replica.attempt_id).exclude(cause="").update(next_check_at=timezone.now()):
-        wakeups.advance(replica.attempt.pool.cluster_id)
+    stopping = Attempt.objects.filter(pk=replica.attempt_id).exclude(cause="")
+    lifecycle.wake(stopping.values_list("pk", flat=True), replica.attempt.pool.cluster_id)

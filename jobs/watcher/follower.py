@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -25,6 +26,11 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _FLOOD_SECONDS = 3
+_MOST_PIECES = 200
+
+
+class Overtaken(Exception):
+    """Another follower has stored more of this log, or it has been closed."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,7 @@ class Follower:
         self._loop = asyncio.new_event_loop()
         self._database = ThreadPoolExecutor(1, "logs")
         self._tasks: dict[int, asyncio.Task[None]] = {}
+        self._unstored: deque[storing.Piece] = deque()
         self._closing = asyncio.Event()
 
     def __enter__(self) -> Self:
@@ -71,7 +78,7 @@ class Follower:
         """Ends at any fault: the leader asks again at its next beat, and the stored cursor says where to go on."""
         try:
             await self._follow(replica_id)
-        except (ClusterError, Error, storing.Overtaken) as error:
+        except (ClusterError, Error, Overtaken) as error:
             log.info("The log of replica %s broke off: %r", replica_id, error)
         except Exception:
             log.exception("The log of replica %s cannot be followed.", replica_id)
@@ -114,7 +121,17 @@ class Follower:
 
     async def _store(self, source: _Source, text: str, reader: Reader) -> None:
         if text:
-            await self._in_thread(storing.append, source.replica, mask(text, source.secrets), reader.cursor)
+            self._unstored.append(piece := storing.Piece(source.replica, mask(text, source.secrets), reader.cursor))
+            await self._in_thread(self._write, piece)
+
+    def _write(self, piece: storing.Piece) -> None:
+        """Together with those that wait behind it, so that more logs make larger transactions and not more."""
+        if not piece.stored and self._unstored:
+            storing.append([self._unstored.popleft() for _ in range(min(len(self._unstored), _MOST_PIECES))])
+        if not piece.stored:
+            storing.append([piece])
+        if not piece.stored:
+            raise Overtaken
 
     async def _in_thread(self, work: Callable[..., T], *args: Any) -> T:
         def run() -> T:
@@ -128,7 +145,10 @@ class Follower:
 
 
 def _load(replica_id: int) -> _Source | None:
-    replicas = Replica.objects.select_related("attempt__job__team", "attempt__pool")
+    replicas = Replica.objects.select_related("attempt__job__team", "attempt__pool").only(
+        *("pod_name", "alive", "exit_code", "log_cursor", "log_bytes"),
+        *("attempt__masks", "attempt__job__team__slug", "attempt__pool__cluster_id"),
+    )
     if not (replica := replicas.filter(pk=replica_id, log_open=True).first()):
         return None
     return _Source(replica, namespace_of(replica.attempt.job.team.slug), json.loads(replica.attempt.masks or "[]"))

@@ -35,7 +35,7 @@ def replica_of(job, name="worker-0"):
 
 
 def say(job, text, replica="worker-0"):
-    storing.append(replica_of(job, replica), text, Cursor())
+    storing.append([storing.Piece(replica_of(job, replica), text, Cursor())])
 
 
 def finish(job, cause=Cause.COMPLETED, culprit=""):

@@ -1,6 +1,8 @@
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
+from django.db import connections
 from django.utils import timezone
 
 from jobs import retention
@@ -18,17 +20,29 @@ def replicas(admitted):
 
 def test_a_second_follower_cannot_store_the_same_lines(replicas):
     twin = Replica.objects.get(pk=replicas[0].pk)
-    storing.append(replicas[0], "a\n", Cursor(1, 1))
-    with pytest.raises(storing.Overtaken):
-        storing.append(twin, "a\n", Cursor(1, 1))
+    storing.append([storing.Piece(replicas[0], "a\n", Cursor(1, 1))])
+    pieces = [storing.Piece(replica, "a\n", Cursor(1, 1)) for replica in (twin, replicas[1])]
+    storing.append(pieces)
+    assert [piece.stored for piece in pieces] == [False, True]
+    assert reading.read(replicas).text(named=True) == "[worker-0] a\n[worker-1] a\n"
     twin.refresh_from_db()
     assert storing.cursor_of(twin) == Cursor(1, 1)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_several_logs_are_stored_without_waiting_for_one_that_is_locked(replicas):
+    pieces = [storing.Piece(replica, "a\n", Cursor(1, 1)) for replica in replicas]
+    with closing(connections.create_connection("default")) as other:
+        other.set_autocommit(False)
+        other.cursor().execute("UPDATE jobs_replica SET reason = '' WHERE id = %s", [replicas[0].pk])
+        storing.append(pieces)
+    assert [piece.stored for piece in pieces] == [False, True]
 
 
 def test_a_log_past_its_cap_keeps_its_start_and_its_end(replicas, settings):
     settings.SLIPWAY_LOG_LIMIT = 12
     for number in range(10, 30):
-        storing.append(replicas[0], f"{number}\n", Cursor(number, 1))
+        storing.append([storing.Piece(replicas[0], f"{number}\n", Cursor(number, 1))])
     lines = reading.read(replicas).text(named=False).splitlines()
     assert lines[:2] + lines[3:] == ["10", "11", "27", "28", "29"]
     assert "its middle is left out" in lines[2]
@@ -36,7 +50,7 @@ def test_a_log_past_its_cap_keeps_its_start_and_its_end(replicas, settings):
 
 def test_a_merged_log_names_each_line_and_pages_both_ways(replicas):
     for number in range(201):
-        storing.append(replicas[number % 2], f"{number}\n", Cursor(number, 1))
+        storing.append([storing.Piece(replicas[number % 2], f"{number}\n", Cursor(number, 1))])
     first, last = reading.read(replicas), reading.read(replicas, backwards=True)
     assert first.more and first.text(named=True).startswith("[worker-0] 0\n[worker-1] 1\n")
     assert reading.read(replicas, first.cursor).text(named=False) == "200\n"
@@ -46,7 +60,7 @@ def test_a_merged_log_names_each_line_and_pages_both_ways(replicas):
 
 @pytest.mark.parametrize(("days", "kept"), [(89, "loss: 0.5\n"), (91, "")])
 def test_logs_go_at_the_end_of_their_term_and_curves_stay(replicas, days, kept):
-    storing.append(replicas[0], "loss: 0.5\n", Cursor(1, 1))
+    storing.append([storing.Piece(replicas[0], "loss: 0.5\n", Cursor(1, 1))])
     Job.objects.update(finished_at=timezone.now() - timedelta(days=days))
     retention.expire()
     assert reading.read(replicas).text(named=False) == kept

@@ -25,7 +25,7 @@ def start(job):
 
 def say(job, text, index=0):
     replica = job.attempts.get(ended_at=None).replicas.get(role="worker", index=index)
-    storing.append(replica, text, Cursor())
+    storing.append([storing.Piece(replica, text, Cursor())])
 
 
 def finish(job):
