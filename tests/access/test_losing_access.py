@@ -8,6 +8,7 @@ import pytest
 from django.contrib.sessions.models import Session
 from django.test import Client
 from django.utils import timezone
+from redis import Redis
 
 from jobs import sweeps, wakeups
 from portal.accounts import tokens
@@ -61,6 +62,19 @@ def test_open_streams_end_on(site, user, lose, addresses):
         lose(user)
         wait_for(lambda: wakeups.announce([job]) or all(reading.done() for reading in readings))
         assert not any(b"event: end" in reading.result() for reading in readings)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_stream_ends_when_its_reader_leaves(site, user, settings):
+    job = start(sweeps.submit(SWEEP, user).jobs.get())
+    headers = {"Authorization": f"Bearer {tokens.issue(user, 'test')}"}
+    with Redis.from_url(settings.REDIS_URL) as redis:
+        for address in API:
+            # A web process is subscribed for as long as it has a stream.
+            wait_for(lambda: not redis.pubsub_numpat(), 10)
+            with httpx.stream("GET", site + address.format(job=job.pk), headers=headers, trust_env=False):
+                wait_for(redis.pubsub_numpat, 10)
+        wait_for(lambda: not redis.pubsub_numpat(), 10)
 
 
 @pytest.mark.parametrize(("route", "body"), [("jobs/", spec()), ("sweeps/", SWEEP)])

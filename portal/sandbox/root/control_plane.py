@@ -29,6 +29,7 @@ _STORAGE = {
     "kube-apiserver": f"""--etcd-servers=http://127.0.0.1:2379 --advertise-address={HUB} --secure-port={API_PORT}
         --tls-cert-file=server.pem --tls-private-key-file=server.pem --client-ca-file=ca.pem --cert-dir=memory
         --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/16 --profiling=false
+        --feature-gates=MutatingAdmissionPolicy=true --runtime-config=admissionregistration.k8s.io/v1beta1=true
         --service-account-key-file=accounts.pem --service-account-signing-key-file=accounts.pem
         --service-account-issuer=https://kubernetes.default.svc --kubelet-preferred-address-types=InternalIP
         --kubelet-certificate-authority=ca.pem --kubelet-client-certificate=admin.pem --kubelet-client-key=admin.pem""",
