@@ -1,9 +1,11 @@
 """The home page and the clusters."""
 
 from datetime import timedelta
+from operator import attrgetter
 from typing import Any
 
 from django.contrib.auth.decorators import login_required
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.http.response import HttpResponseBase
 from django.utils import timezone
@@ -34,14 +36,13 @@ def home(request: HttpRequest) -> HttpResponseBase:
     def glance() -> dict[str, Any]:
         now = timezone.now()
         active = rows(jobs.filter(state__in=ACTIVE).order_by("-created_at"), _SHOWN + 1)
-        latest = [job for job in rows(jobs.order_by("-created_at"), _LOOKED_THROUGH) if job.finished_at]
-        ended = sorted(latest, key=lambda job: job.finished_at or now, reverse=True)
-        failed = [job for job in ended if job.state == State.FAILED and now - (job.finished_at or now) < _JUST]
+        # Failures are sought on their own, or a sweep would hide the long job that was submitted before it.
+        failed = [job for job in _ended(jobs.filter(state=State.FAILED)) if now - (job.finished_at or now) < _JUST]
         groups = [
             ("Running", "unfinished", active),
             ("Waiting", State.QUEUED, rows(in_line(jobs), _SHOWN + 1)),
             ("Just failed", State.FAILED, failed),
-            ("Ended lately", "", [job for job in ended if job not in failed]),
+            ("Ended lately", "", [job for job in _ended(jobs) if job not in failed]),
         ]
         return {
             "groups": [(title, state, own[:_SHOWN], len(own) > _SHOWN) for title, state, own in groups if own],
@@ -69,3 +70,9 @@ def clusters(request: HttpRequest) -> HttpResponseBase:
         live.team_channels(teams),
     )
     return live.page(request, "clusters.html", regions, teams=[team.pk for team in teams], pace=1)
+
+
+def _ended(jobs: QuerySet[Job]) -> list[Job]:
+    """Last first, among the newest only, since no index orders jobs by their end."""
+    newest = rows(jobs.order_by("-created_at"), _LOOKED_THROUGH)
+    return sorted((job for job in newest if job.finished_at), key=attrgetter("finished_at"), reverse=True)

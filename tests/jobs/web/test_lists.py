@@ -1,10 +1,12 @@
+from datetime import timedelta
+
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from jobs import sweeps
-from jobs.models import Cluster, Job
+from jobs.models import Cluster, Job, Pool
 from jobs.scheduling.passes import run_pass
 from tests.factories import make_team, make_user
 from tests.jobs.web.stand_in import fail, start, submit
@@ -13,7 +15,7 @@ SPEC = {"name": "A job", "image": "busybox", "roles": {"worker": {"gpus": 4}}}
 
 
 @pytest.mark.parametrize(
-    ("url", "count"), [("/", 17), ("/jobs/", 6), ("/queue/", 9), ("/clusters/", 10), ("/teams/vision/", 12)]
+    ("url", "count"), [("/", 18), ("/jobs/", 6), ("/queue/", 9), ("/clusters/", 10), ("/teams/vision/", 12)]
 )
 @pytest.mark.parametrize("jobs", [1, 4])
 def test_a_list_takes_a_fixed_number_of_queries_and_neither_counts_nor_skips(client, ada, url, count, jobs):
@@ -83,3 +85,18 @@ def test_a_newcomer_is_told_what_to_do_next(client, ada):
     assert "Try an example" in client.get("/").text
     ada.memberships.all().delete()
     assert "You are in no team yet" in client.get("/").text
+
+
+def test_home_shows_a_failure_though_many_jobs_were_submitted_since(client, ada):
+    long = start(submit(ada, "The long one"))
+    sweeps.submit({"job": SPEC, "grid": {"N": list(range(60))}}, ada)
+    fail(long)
+    assert "The long one" in client.get("/").text.partition("Just failed")[2]
+
+
+@pytest.mark.parametrize("hindrance", [{"scaler_error": "403"}, {"backed_off_until": timezone.now() + timedelta(1)}])
+def test_home_promises_no_growth_of_a_pool_that_cannot_grow(client, ada, hindrance):
+    Pool.objects.update(scaler="cluster_api", max_nodes=3)
+    assert "can grow" in client.get("/").text
+    Pool.objects.update(**hindrance)
+    assert "can grow" not in client.get("/").text
