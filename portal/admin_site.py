@@ -13,6 +13,7 @@ from django.urls import reverse
 class AdminSite(admin.AdminSite):
     site_header = site_title = "Slipway admin"
     index_title = "Overview"
+    enable_nav_sidebar = False  # the tables need its room
 
     def has_permission(self, request: HttpRequest) -> bool:
         return request.user.is_active and request.user.is_superuser

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from django.db.models import Count, Min
 from django.utils.timesince import timesince, timeuntil
+from django.utils.timezone import localtime
 
 from jobs.admin.capacity import overcommitted
 from jobs.models import Cluster, Installation, Job, Pool
@@ -49,7 +50,7 @@ def _clusters(now: datetime) -> Iterator[Concern]:
     for cluster in clusters:
         page = f"jobs/cluster/{cluster.pk}/change/"
         if not cluster.is_reachable(now):
-            since = f"since {cluster.seen_at:%Y-%m-%d %H:%M} UTC" if cluster.seen_at else "yet"
+            since = f"since {localtime(cluster.seen_at):%Y-%m-%d %H:%M %Z}" if cluster.seen_at else "yet"
             yield Concern(f"Cluster {cluster} has not been reached {since}. {cluster.error}".strip(), page, urgent=True)
         elif cluster.error:
             yield Concern(f"Cluster {cluster}: {cluster.error}", page, urgent=True)

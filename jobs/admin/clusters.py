@@ -6,7 +6,9 @@ from django.db.models import QuerySet
 from django.forms import ModelForm
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
+from django.urls import reverse
 from django.utils import timezone
+from django.utils.html import format_html
 
 from jobs import upkeep
 from jobs.admin.cluster_forms import AccessForm, ClusterForm, PoolForm
@@ -28,17 +30,19 @@ class AccessInline(admin.TabularInline):
 class PoolInline(admin.TabularInline):
     model = Pool
     fk_name = "cluster"
-    fields = readonly_fields = ("gpu_type", "node_gpus", "max_nodes", "scaler", "price")
-    show_change_link = True
+    fields = readonly_fields = ("pool", "gpu_type", "node_gpus", "max_nodes", "scaler", "price")
     can_delete = False
     max_num = 0
+
+    def pool(self, pool: Pool) -> str:
+        return format_html('<a href="{}">{}</a>', reverse("admin:jobs_pool_change", args=[pool.pk]), pool.name)
 
 
 @admin.register(Cluster)
 class ClusterAdmin(admin.ModelAdmin):
     form = ClusterForm
     formfield_overrides = DURATIONS
-    list_display = ["name", "provider", "region", "version", "status"]
+    list_display = ["name", "status", "provider", "region", "version"]
     fieldsets = [
         (None, {"fields": ["name", "provider", "region", "status", "draining", "open_to_all_teams"]}),
         ("Credential", {"fields": ["kubeconfig", "kubeconfig_file"]}),
@@ -126,7 +130,7 @@ class ClusterAdmin(admin.ModelAdmin):
 class PoolAdmin(admin.ModelAdmin):
     form = PoolForm
     formfield_overrides = DURATIONS
-    list_display = ["__str__", "gpu_type", "node_gpus", "max_nodes", "scaler", "price", "spot", "status"]
+    list_display = ["__str__", "status", "gpu_type", "node_gpus", "max_nodes", "scaler", "price", "spot"]
     list_filter = ["cluster", "gpu_type"]
     list_select_related = ["cluster", "gpu_type"]
     fieldsets = [

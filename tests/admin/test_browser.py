@@ -12,7 +12,8 @@ from tests.jobs.clusters.test_kubeconfigs import kubeconfig
 def test_the_admin_works_under_a_strict_content_security_policy(live_server, transactional_db, root, client):
     team, complaints = make_team(), []
     cluster = make_cluster(kubeconfig=kubeconfig())
-    make_pool(), make_user("ada"), queued_job(team, root)
+    pool = make_pool()
+    make_user("ada"), queued_job(team, root)
     rows = [model.objects.first() for model in admin.site._registry if model is not LogEntry]
     pages = ["/admin/", *map(url_of, admin.site._registry), *(url_of(row) for row in rows if row), url_of(team)]
     with chromium() as browser:
@@ -30,6 +31,7 @@ def test_the_admin_works_under_a_strict_content_security_policy(live_server, tra
         page.get_by_role("button", name="Save", exact=True).click()
         expect(page.get_by_text("was changed successfully")).to_be_visible()
         page.goto(url_of(cluster))
+        expect(page.locator(f"a[href='{url_of(pool)}']")).to_be_visible()
         page.get_by_role("button", name="Check").click()
         expect(page.get_by_role("heading", name="onprem: cannot run jobs yet")).to_be_visible()
     assert complaints == []
