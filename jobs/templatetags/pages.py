@@ -41,7 +41,7 @@ def state(name: str) -> str:
 
 @register.filter
 def when(moment: datetime | None, style: str = "relative") -> str:
-    """The browser respells it in the viewer's zone: as `relative`, `full`, or the time `elapsed` since."""
+    """The browser respells it in the viewer's zone: `relative`, `full`, to the `minute`, or as time `elapsed`."""
     if moment is None:
         return ""
     text = f"{timezone.localtime(moment):%-d %b %Y, %H:%M:%S %Z}"

@@ -2,11 +2,13 @@
 
 const relative = new Intl.RelativeTimeFormat("en", { numeric: "auto", style: "short" });
 const full = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+const minute = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 const withZone = new Intl.DateTimeFormat(undefined, { dateStyle: "full", timeStyle: "long" });
 const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
 
 const styles = {
   full: (at) => full.format(at),
+  minute: (at) => minute.format(Math.ceil(at / 60000) * 60000), // up, so that a promise holds
   relative(at) {
     const seconds = (at - Date.now()) / 1000;
     if (Math.abs(seconds) < 60) return seconds > 5 ? "within a minute" : "just now";

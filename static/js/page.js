@@ -36,9 +36,11 @@ async function copy(element) {
   else toast("The browser did not allow copying. The text is selected: copy it yourself.", "failed");
 }
 
-addEventListener("htmx:load", ({ target }) => {
-  const text = target.querySelector("[data-copy-at-once]");
-  if (text) copy(text);
+// The answer to a button beside the form may land below the window's edge.
+addEventListener("htmx:afterSwap", ({ target }) => {
+  if (target.id !== "aside") return;
+  const text = target.querySelector("#exported");
+  text ? copy(text) : target.scrollIntoView({ block: "nearest" });
 });
 
 addEventListener("click", ({ target }) => {

@@ -1,9 +1,9 @@
-// Not a module: it must run before the first paint.
+// Not a module: it must run before the first paint. Django's admin keeps its theme under the same key.
 {
   const system = matchMedia("(prefers-color-scheme: dark)");
   const usual = () => (system.matches ? "dark" : "light");
   const apply = () => {
-    document.documentElement.dataset.bsTheme = localStorage.slipwayTheme ?? usual();
+    document.documentElement.dataset.bsTheme = ["light", "dark"].includes(localStorage.theme) ? localStorage.theme : usual();
     dispatchEvent(new Event("themechange"));
   };
   apply();
@@ -11,8 +11,7 @@
   addEventListener("click", ({ target }) => {
     if (!target.closest("[data-theme-switch]")) return;
     const wanted = document.documentElement.dataset.bsTheme === "dark" ? "light" : "dark";
-    if (wanted === usual()) delete localStorage.slipwayTheme;
-    else localStorage.slipwayTheme = wanted;
+    localStorage.theme = wanted === usual() ? "auto" : wanted;
     apply();
   });
 }

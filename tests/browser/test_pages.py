@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from jobs import sweeps
 from jobs.models import Event, Secret, Template
+from portal.accounts import tokens
 from tests.browser import scene
 from tests.browser.chromium import DESKTOP, PHONE, serious_findings
 from tests.browser.server import serving
@@ -64,11 +65,38 @@ def test_times_are_in_the_viewers_zone(visit, ada):
     expect(page.locator("#history time")).to_have_text("2 Mar 2026, 08:30:00")
 
 
-def test_the_chosen_theme_lasts(page):
+def test_the_chosen_theme_lasts_and_holds_in_the_admin(visit):
+    page = visit(make_user("root", is_superuser=True))
     page.goto("/")
     page.get_by_role("button", name="Switch between light and dark").press("Enter")
     page.goto("/jobs/")
     expect(page.locator("html")).to_have_attribute("data-bs-theme", "dark")
+    page.goto("/admin/")
+    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+
+
+def test_a_refused_sign_in_is_readable_in_the_dark(visit):
+    (page := visit(None, color_scheme="dark")).goto("/accounts/login/")
+    page.get_by_label("Username").fill("nobody")
+    page.get_by_label("Password").fill("wrong")
+    page.get_by_role("button", name="Sign in").click()
+    expect(page.get_by_role("alert")).to_be_visible()
+    assert serious_findings(page) == []
+
+
+def test_a_new_token_is_copied_and_revoked(visit, ada):
+    page = visit(ada, viewport=PHONE, permissions=["clipboard-read", "clipboard-write"])
+    page.goto("/accounts/tokens/")
+    page.get_by_label("Name").fill("laptop")
+    page.get_by_role("button", name="Create token").click()
+    page.wait_for_load_state()
+    page.get_by_role("button", name="Copy").click()
+    expect(page.get_by_text("Copied.")).to_be_visible()
+    assert tokens.verify(page.evaluate("navigator.clipboard.readText()")).user == ada
+    assert serious_findings(page) == []
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    page.get_by_role("button", name="Revoke laptop").click()
+    expect(page.get_by_text("You have no tokens yet.")).to_be_visible()
 
 
 def test_a_refused_secret_keeps_its_value_in_the_browser(page):

@@ -92,6 +92,14 @@ def test_a_copy_that_the_browser_refuses_is_not_called_done(page):
     assert page.evaluate("String(getSelection())").startswith("slipway submit")
 
 
+def test_the_answer_to_saving_a_template_comes_into_sight(visit, ada):
+    page = visit(ada, viewport={"width": 1280, "height": 500})
+    page.goto("/jobs/new/?example=digits")
+    page.get_by_text("Scheduling and placement").click()
+    page.get_by_role("button", name="Save as a team template").press("Enter")
+    expect(page.get_by_text("as a template of")).to_be_in_viewport(ratio=0.9)
+
+
 @pytest.mark.parametrize("lost", ["network", "session"])
 def test_a_submission_that_does_not_get_through_keeps_the_form(page, lost):
     page.goto("/jobs/new/?example=digits")
