@@ -13,6 +13,7 @@ from jobs.clusters import errands
 from jobs.clusters.client import ClusterError, connect
 from jobs.clusters.namespaces import Namespace
 from jobs.models import Job, VolumeClaim
+from quotas.models import Viewer
 
 MOST_FILES = 5000
 _ROOT = "/outputs"
@@ -26,6 +27,11 @@ class NoOutputs(Exception):
 
 class Unavailable(Exception):
     """The volume cannot be read just now."""
+
+    def told_to(self, user: Viewer) -> str:
+        """The cause may name a cluster's addresses."""
+        plain = "The outputs cannot be read just now. If it lasts, ask an admin, who can see the cause here."
+        return str(self) if user.is_superuser else plain
 
 
 @dataclass(frozen=True)

@@ -29,10 +29,6 @@ def visible_to(user: Viewer) -> QuerySet[Sweep]:
     return Sweep.objects.filter(team__in=Team.objects.visible_to(user)).select_related("team", "owner")
 
 
-def may_be_changed_by(sweep: Sweep, user: Viewer) -> bool:
-    return user.pk == sweep.owner_id or Team.objects.led_by(user).filter(pk=sweep.team_id).exists()
-
-
 def submit(data: object, user: Viewer, idempotency_key: str = "") -> Sweep:
     """Stores all of its jobs or none. Refusals are SpecErrors, and a key that was used for another is a Conflict."""
     request = parse_sweep(data)

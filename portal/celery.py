@@ -1,6 +1,7 @@
 import os
 
-from celery import Celery
+from celery import Celery, signals
+from django.db import close_old_connections
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
 
@@ -8,3 +9,9 @@ app = Celery("slipway")
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.autodiscover_tasks(["jobs"])
 app.set_default()
+
+
+@signals.task_prerun.connect
+def _check_connection(**_: object) -> None:
+    """As before a request: one that has broken since the last task is replaced."""
+    close_old_connections()

@@ -213,6 +213,7 @@ CELERY_TASK_PUBLISH_RETRY = False
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_DEFAULT_QUEUE = "attempts"
 CELERY_TASK_ROUTES = {"jobs.tasks.schedule": {"queue": "schedule"}, "jobs.tasks.tick": {"queue": "schedule"}}
+CELERY_DB_REUSE_MAX = 100_000  # or Celery connects anew for each task, which doubles its time
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_BEAT_SCHEDULE = {
     "tick": {"task": "jobs.tasks.tick", "schedule": 2, "options": {"expires": 10}},

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from auditlog.models import LogEntry
 from auditlog.registry import auditlog
 from django.db.models import Model
 
@@ -10,6 +11,11 @@ def track(model: type[Model], *, hide: Sequence[str] = (), skip: Sequence[str] =
     """Records changes to the fields that people edit. Of a hidden field, it records only that it changed."""
     fields = [name for name in editable_fields(model) if name not in skip]
     auditlog.register(model, include_fields=fields, mask_fields=list(hide), mask_callable="quotas.audit.hidden")
+
+
+def record(row: Model, what: str, before: str, after: str) -> None:
+    """For what an admin does that changes no tracked field."""
+    LogEntry.objects.log_create(row, action=LogEntry.Action.UPDATE, changes={what: [before, after]})
 
 
 def editable_fields(model: type[Model]) -> list[str]:

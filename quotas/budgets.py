@@ -14,6 +14,7 @@ from django.utils import timezone
 
 from quotas.ledger import use_between
 from quotas.models import Allocation, BudgetWarning, Quota, Team
+from quotas.prices import with_sign
 
 log = logging.getLogger(__name__)
 
@@ -56,8 +57,7 @@ class Budget:
 
 
 def money(amount: Decimal) -> str:
-    sign = settings.SLIPWAY_CURRENCY
-    return f"{sign}{' ' if sign[-1:].isalpha() else ''}{amount:,.2f}"
+    return with_sign(amount, settings.SLIPWAY_CURRENCY)
 
 
 def budgets_of(teams: Iterable[Team], now: datetime) -> list[Budget]:

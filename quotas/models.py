@@ -61,6 +61,11 @@ class Team(models.Model):
         if self.default_runtime and self.longest_runtime and self.default_runtime > self.longest_runtime:
             raise ValidationError({"default_runtime": "The default cannot be above the longest runtime."})
 
+    def set_paused(self, paused: bool) -> None:
+        """By a save, since that is recorded and wakes the scheduler."""
+        self.paused = paused
+        self.save(update_fields=["paused"])
+
 
 class Membership(models.Model):
     team = models.ForeignKey(Team, models.CASCADE, related_name="memberships")

@@ -1,6 +1,5 @@
 """Clusters, their pools, and the teams that may use them."""
 
-from auditlog.models import LogEntry
 from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.forms import ModelForm
@@ -17,6 +16,7 @@ from jobs.attempts.remains import remove_remains
 from jobs.clusters.check import check
 from jobs.clusters.client import ClusterError
 from jobs.models import Attempt, Cluster, Pool, TeamAccess
+from quotas import audit
 
 MOST_NAMED = 20  # jobs, before a write-off
 
@@ -93,7 +93,7 @@ class ClusterAdmin(admin.ModelAdmin):
             return self._page(request, "write_off", "Write off?", clusters=clusters, **facts)
         for cluster in clusters:
             upkeep.write_off(cluster)
-            _record(cluster, "written off", "False", "True")
+            audit.record(cluster, "written off", "False", "True")
         self.message_user(request, f"Written off. Attempts ended: {count}.")
         return None
 
@@ -101,7 +101,7 @@ class ClusterAdmin(admin.ModelAdmin):
     def reopen(self, request: HttpRequest, clusters: QuerySet[Cluster]) -> None:
         for cluster in clusters:
             if cluster.written_off_at:
-                _record(cluster, "written off", "True", "False")
+                audit.record(cluster, "written off", "True", "False")
             upkeep.reopen(cluster)
         self.message_user(request, "They take new attempts again.")
 
@@ -117,7 +117,7 @@ class ClusterAdmin(admin.ModelAdmin):
             except ClusterError as error:
                 self.message_user(request, f"{cluster}: {error}", messages.ERROR)
             else:
-                _record(cluster, "unknown attempts", ", ".join(cluster.strangers), "removed")
+                audit.record(cluster, "unknown attempts", ", ".join(cluster.strangers), "removed")
                 self.message_user(request, f"{cluster}: they are being removed.")
         return None
 
@@ -153,7 +153,3 @@ class PoolAdmin(admin.ModelAdmin):
         if pool.backed_off_until and pool.backed_off_until > timezone.now():
             return f"Not grown until {timezone.localtime(pool.backed_off_until):%H:%M}. {pool.scaler_error}"
         return pool.scaler_error or "In order."
-
-
-def _record(cluster: Cluster, what: str, before: str, after: str) -> None:
-    LogEntry.objects.log_create(cluster, action=LogEntry.Action.UPDATE, changes={what: [before, after]})

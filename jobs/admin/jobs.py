@@ -1,7 +1,5 @@
 from typing import Any
 
-import yaml
-from auditlog.models import LogEntry
 from django.contrib import admin
 from django.contrib.auth import get_user_model
 from django.db import transaction
@@ -12,6 +10,8 @@ from django.utils.text import Truncator
 
 from jobs import lifecycle
 from jobs.models import Attempt, Job
+from jobs.spec import to_yaml
+from quotas import audit
 from quotas.admin.large import LargeTableAdmin
 
 
@@ -20,7 +20,7 @@ class AttemptInline(admin.TabularInline):
     fields = ["number", "pool", "created_at", "ended_at", "cause", "message"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Attempt]:
-        return super().get_queryset(request).select_related("pool__cluster").defer("pool__cluster__kubeconfig")
+        return Attempt.objects.with_pool()
 
 
 @admin.register(Job)
@@ -67,7 +67,7 @@ class JobAdmin(LargeTableAdmin):
 
     @admin.display(description="spec")
     def yaml(self, job: Job) -> str:
-        return format_html("<pre>{}</pre>", yaml.safe_dump(job.spec, allow_unicode=True))
+        return format_html("<pre>{}</pre>", to_yaml(job.spec))
 
     @admin.action(description="Cancel selected jobs")
     def cancel(self, request: HttpRequest, queryset: Any) -> None:
@@ -75,6 +75,5 @@ class JobAdmin(LargeTableAdmin):
         for job in jobs:
             with transaction.atomic():
                 lifecycle.cancel(job, by=request.user)
-                changes = {"cancel_requested": ["False", "True"]}
-                LogEntry.objects.log_create(job, action=LogEntry.Action.UPDATE, changes=changes)
+                audit.record(job, "cancel_requested", "False", "True")
         self.message_user(request, f"Jobs cancelled: {len(jobs)}. Those that had already ended are unchanged.")

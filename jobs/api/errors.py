@@ -20,7 +20,7 @@ from quotas.usage import UsageError
 
 log = logging.getLogger(__name__)
 
-_STATUSES = {UsageError: 400, SuspiciousOperation: 400, NoOutputs: 404, Conflict: 409, Unavailable: 503}
+_STATUSES = {UsageError: 400, SuspiciousOperation: 400, NoOutputs: 404, Conflict: 409}
 
 
 def shaped(problems: Iterable[Problem]) -> dict[str, Any]:
@@ -30,6 +30,8 @@ def shaped(problems: Iterable[Problem]) -> dict[str, Any]:
 def handle(error: Exception, context: dict[str, Any]) -> Response:
     if isinstance(error, SpecError):
         return Response(shaped(error.problems), 400)
+    if isinstance(error, Unavailable):
+        return _refusal(503, error.told_to(context["request"].user))
     for kind, status in _STATUSES.items():
         if isinstance(error, kind):
             return _refusal(status, str(error))

@@ -56,7 +56,7 @@ def job(request: Request, id: str) -> Response:
 @api_view(["POST"])
 def cancel(request: Request, id: str) -> Response:
     """For its owner and the team's leads. A job that has ended stays as it is."""
-    lifecycle.cancel(reading.job_to_change(request, id), by=request.user)
+    lifecycle.cancel(reading.job(request, id).changeable_by(request.user), by=request.user)
     return Response(shown(reading.job(request, id)))
 
 
@@ -71,7 +71,7 @@ def retry(request: Request, id: str) -> Response:
 @api_view(["POST"])
 def resize(request: Request, id: str) -> Response:
     """Restarts it with another number of workers. Nothing stops until the new size is held."""
-    found = reading.job_to_change(request, id)
+    found = reading.job(request, id).changeable_by(request.user)
     submission.resize(found, reading.fields(request, ResizeSerializer)["workers"], request.user)
     return Response(shown(reading.job(request, id)))
 

@@ -12,7 +12,6 @@ from jobs.models import Job
 from jobs.spec import Problem, SpecError, read_document
 from jobs.spec.limits import MAX_DOCUMENT_BYTES
 from jobs.spec.problems import clip, join_path, refuse, suggest
-from jobs.web.access import changeable
 from quotas.models import Team
 
 MEDIA_TYPES = ("application/json", "application/yaml")
@@ -59,10 +58,6 @@ def job(request: Request, id: str) -> Job:
     if found := Job.objects.visible_to(request.user).select_related("team", "owner").filter(pk=id.lower()).first():
         return found
     raise NotFound(f"Your teams have no job {clip(id)}.")
-
-
-def job_to_change(request: Request, id: str) -> Job:
-    return changeable(job(request, id), request.user)
 
 
 def team(request: Request, slug: str) -> Team:

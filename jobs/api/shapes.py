@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.conf import settings
 from django.db.models import Prefetch, QuerySet, prefetch_related_objects
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema_field
@@ -91,6 +92,7 @@ class ListedJobSerializer(s.ModelSerializer):
     stale = s.SerializerMethodField(help_text="Its cluster does not answer, so this is what was last seen.")
     gpu_hours = s.FloatField()
     cost = Money()
+    currency = s.SerializerMethodField(help_text="The sign to show with the cost.")
     spec = s.DictField(help_text="Without its files.")
     attempts = AttemptSerializer(many=True)
 
@@ -99,7 +101,7 @@ class ListedJobSerializer(s.ModelSerializer):
         fields = [
             *("id", "name", "team", "owner", "sweep", "state", "reason", "stale"),
             *("place", "estimated_start", "start_is_promised", "gpus", "workers", "wanted_workers"),
-            *("gpu_hours", "cost", "created_at", "finished_at", "spec", "attempts"),
+            *("gpu_hours", "cost", "currency", "created_at", "finished_at", "spec", "attempts"),
         ]
         extra_kwargs = {
             "place": {"help_text": "In line, while it is queued; 1 goes first. From 100 on it is rounded down."},
@@ -109,7 +111,10 @@ class ListedJobSerializer(s.ModelSerializer):
         }
 
     def get_stale(self, job: Job) -> bool:
-        return any(not (attempt.ended_at or attempt.pool.cluster.is_reachable()) for attempt in job.attempts.all())
+        return any(attempt.is_stale for attempt in job.attempts.all())
+
+    def get_currency(self, job: Job) -> str:
+        return str(settings.SLIPWAY_CURRENCY)
 
 
 class JobSerializer(ListedJobSerializer):
@@ -146,5 +151,5 @@ def shown(job: Job, *, files: bool = False) -> Any:
 
 
 def _parts() -> list[Prefetch]:
-    attempts = Attempt.objects.select_related("pool__cluster", "allocation").defer("pool__cluster__kubeconfig")
+    attempts = Attempt.objects.with_pool().select_related("allocation")
     return [Prefetch("attempts", attempts), Prefetch("attempts__replicas", Replica.objects.defer("log_cursor"))]

@@ -5,7 +5,7 @@ from django.db.models import Prefetch, QuerySet
 from drf_spectacular.utils import extend_schema, extend_schema_field, extend_schema_view
 from rest_framework import serializers as s
 from rest_framework.decorators import api_view
-from rest_framework.exceptions import NotFound, PermissionDenied
+from rest_framework.exceptions import NotFound
 from rest_framework.generics import ListAPIView
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -96,9 +96,7 @@ def sweep(request: Request, id: str) -> Response:
 @extend_schema(summary="Cancel all jobs of a sweep", request=None, responses=SweepSerializer)
 @api_view(["POST"])
 def cancel(request: Request, id: str) -> Response:
-    found = _sweep(request, id)
-    if not sweeps.may_be_changed_by(found, request.user):
-        raise PermissionDenied(f"Only {found.owner} and the leads of {found.team} may cancel this sweep.")
+    found = _sweep(request, id).changeable_by(request.user)
     sweeps.cancel_all(found, request.user)
     return Response(_shown(found))
 

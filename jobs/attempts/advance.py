@@ -11,7 +11,7 @@ from django.utils import timezone
 from jobs import lifecycle, wakeups
 from jobs.attempts import running, starting, stopping
 from jobs.attempts.step import Seconds, Step
-from jobs.clusters.client import ClusterError
+from jobs.clusters.client import ClusterError, Refused
 from jobs.locks import try_lock
 from jobs.models import Attempt, Installation
 from jobs.states import Cause, State
@@ -58,7 +58,8 @@ def advance(attempt_id: int) -> Seconds:
         return _STEPS[State(attempt.state)](Step(attempt, Installation.get().label))
     except ClusterError as error:
         log.warning("%s: %s", cluster, error, extra={"job": attempt.job_id})
-        lifecycle.tell(attempt, "cluster_error", f"{cluster}: {error} Slipway keeps trying.")
+        said = error if isinstance(error, Refused) else "It does not answer."  # the rest may name its addresses
+        lifecycle.tell(attempt, "cluster_error", f"{cluster}: {said} Slipway keeps trying.")
         return 3
     except Exception:
         # One attempt's fault must not hold up the others of its cluster.

@@ -16,7 +16,7 @@ from jobs.states import Cause
 
 def launch(step: Step) -> None:
     """Raises Refused for what the cluster rejects, and SpecError if a secret or volume has been taken away."""
-    namespace, gang = Namespace.of(step.cluster, step.attempt.job.team.slug), step.gang
+    namespace, gang = Namespace.of(step.cluster, step.attempt.job.team.slug, step.installation), step.gang
     described = _describe(step.attempt, step.replicas, namespace)
     objects = workloads.render(described)
     prepared_now = namespace.prepare(gang.api)

@@ -13,7 +13,6 @@ from jobs.clusters.gangs import Gang, gangs_on
 from jobs.locks import try_lock
 from jobs.models import Attempt, Cluster, Installation
 from jobs.states import Cause
-from quotas.models import Team
 
 log = logging.getLogger(__name__)
 
@@ -74,17 +73,12 @@ def yield_to_stranger(attempt: Attempt) -> bool:
         if any(stranger.startswith(f"{job.pk}/") for stranger in strangers):
             message = (
                 f"{name} has an attempt of this job that the database lacks, as after a restore. "
-                f"{pause(job.team)} is paused until an admin has removed that attempt or cancelled this job."
+                f"{job.team} is paused until an admin has removed that attempt or cancelled this job."
             )
+            job.team.set_paused(True)
             take_back(attempt, message)
             return True
     return False
-
-
-def pause(team: Team) -> str:
-    team.paused = True
-    team.save(update_fields=["paused"])
-    return team.slug
 
 
 def take_back(attempt: Attempt, message: str) -> None:

@@ -32,11 +32,13 @@ def scale(step: Step) -> Seconds:
     if left <= timedelta(0):
         scaling.back_off(pool)
         message = f"{pool} did not deliver its nodes within {format_duration(pool.scale_deadline)}."
-        return step.stop(Verdict(Cause.NOT_DELIVERED, f"{message} {pool.scaler_error}".strip()))
+        return step.stop(Verdict(Cause.NOT_DELIVERED, message))
     if scaler_of(pool).needs_pending_pods and step.cluster.is_reachable():
         return _bring_up(step)
     if pool.scaler_error:
-        lifecycle.tell(attempt, "scaler_error", f"{pool} cannot be grown: {pool.scaler_error}")
+        lifecycle.tell(
+            attempt, "scaler_error", f"{pool} cannot be grown: its scaler reports an error, which admins can read."
+        )
     return min(left.total_seconds(), 5)
 
 

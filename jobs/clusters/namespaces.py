@@ -28,13 +28,14 @@ class Namespace:
     taints: list[str]  # those that some pool of the cluster tolerates
 
     @classmethod
-    def of(cls, cluster: Cluster, team: str) -> "Namespace":
+    def of(cls, cluster: Cluster, team: str, installation: str = "") -> "Namespace":
         identity = TeamAccess.objects.filter(cluster=cluster, team__slug=team).values_list("identity", flat=True)
         overrides: list[Object] = [{}, *cluster.pools.values_list("profile", flat=True)]
         profiles = [profile_of(cluster.provider, override) for override in overrides]
         taints = sorted({key for profile in profiles for key in profile.tolerated(spot=True)})
         privileged = any(profile.capabilities for profile in profiles)
-        return cls(cluster.pk, team, Installation.get().label, identity.first() or {}, privileged, taints)
+        installation = installation or Installation.get().label
+        return cls(cluster.pk, team, installation, identity.first() or {}, privileged, taints)
 
     @property
     def name(self) -> str:

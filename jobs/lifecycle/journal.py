@@ -24,7 +24,7 @@ def locked_job(job_id: str) -> Iterator[Job]:
 def locked(attempt: Attempt) -> Iterator[Attempt]:
     """A fresh copy of the attempt, which nothing else can change meanwhile."""
     with locked_job(attempt.job_id) as job:
-        fresh = Attempt.objects.select_related("pool__cluster").defer("pool__cluster__kubeconfig").get(pk=attempt.pk)
+        fresh = Attempt.objects.with_pool().get(pk=attempt.pk)
         fresh.job = job
         yield fresh
 

@@ -2,7 +2,7 @@
 
 from jobs import wakeups
 from jobs.lifecycle.attempts import stop
-from jobs.lifecycle.journal import locked_job, move, note, store
+from jobs.lifecycle.journal import locked_job, move, note, send_notice, store
 from jobs.models import Hold, Job
 from jobs.spec.units import counted
 from jobs.states import Cause, State
@@ -18,6 +18,8 @@ def cancel(job: Job, by: Viewer) -> None:
         wakeups.schedule()
         if job.state == State.QUEUED:
             store(move(job, State.CANCELLED, Cause.CANCELLED, message))
+            if by.pk != job.owner_id:
+                send_notice(job, "was cancelled", message)
         elif job.state == State.STOPPING:
             store(note(job, Cause.CANCELLED, message))
         else:

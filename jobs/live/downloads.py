@@ -2,8 +2,7 @@
 
 import asyncio
 import re
-import time
-from collections.abc import AsyncIterator, Callable, Generator, Set
+from collections.abc import AsyncIterator, Generator, Set
 from concurrent.futures import ThreadPoolExecutor
 from threading import Timer
 from typing import Any, TypeVar
@@ -15,7 +14,8 @@ from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
 from jobs import outputs
-from jobs.live.streams import _TRUSTED_SECONDS, Batch, _is_still_allowed, stream
+from jobs.live.access import LOST, Access
+from jobs.live.streams import Batch, stream
 from jobs.logs import reading
 from jobs.logs.following import Bookmark
 from jobs.models import Job, Replica
@@ -61,7 +61,7 @@ def output(request: Any, job: Job, path: str = "") -> HttpResponseBase:
     """One file or, with no path, a tar archive of all. Raises what `outputs.download` raises."""
     download = outputs.download(job, path)
     response = StreamingHttpResponse(
-        _pumped(download.content, lambda: _is_still_allowed(request, [job.team_id])),
+        _pumped(download.content, Access(request, [job.team_id])),
         content_type="application/octet-stream" if path else "application/x-tar",
     )
     if download.size is not None:
@@ -69,24 +69,19 @@ def output(request: Any, job: Job, path: str = "") -> HttpResponseBase:
     return _inert(response, path.rpartition("/")[2] if path else f"{job.pk}-outputs.tar")
 
 
-def _pumped(content: Generator[bytes, None, None], is_allowed: Callable[[], bool]) -> AsyncIterator[bytes]:
+def _pumped(content: Generator[bytes, None, None], access: Access) -> AsyncIterator[bytes]:
     # If the client left while the pod was starting, nobody will ever ask for the first piece.
     unclaimed = Timer(_UNCLAIMED_SECONDS, content.close)
     unclaimed.daemon = True
     unclaimed.start()
-    checked_at = time.monotonic()
 
     def read_if_allowed() -> bytes | None:
-        nonlocal checked_at
         piece = next(content, None)
-        if time.monotonic() - checked_at > _TRUSTED_SECONDS:
-            try:
-                if not is_allowed():
-                    # This breaks the connection. After an orderly end, a part would pass for the whole.
-                    raise PermissionDenied("The user lost access during a download.")
-            finally:
-                connections.close_all()
-            checked_at = time.monotonic()
+        try:
+            if not access.lasts():
+                raise PermissionDenied(LOST)
+        finally:
+            connections.close_all()
         return piece
 
     async def pieces() -> AsyncIterator[bytes]:

@@ -2,23 +2,21 @@
 
 import asyncio
 import re
-import time
 from collections.abc import AsyncIterator, Callable, Collection, Set
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 from asgiref.sync import sync_to_async
-from django.contrib.auth import get_user_model
+from django.core.exceptions import PermissionDenied
 from django.db import connections
 from django.http import StreamingHttpResponse
 
+from jobs.live.access import LOST, Access
 from jobs.live.hub import hub
-from quotas.models import Team
 
 EVENT_STREAM = "text/event-stream"
 _IDLE_SECONDS = 15  # well within the idle time-outs of proxies
-_TRUSTED_SECONDS = 1
 # Fewer than the connection pool has, so that streams never keep a submission waiting.
 _readers = ThreadPoolExecutor(4, "streams")
 
@@ -49,15 +47,14 @@ def stream(
 
     It ends when `read` says so, or when the request's user may no longer see all of `teams`.
     """
-    checked_at = time.monotonic()
+    access = Access(request, teams)
 
     def read_if_allowed(news: Set[str]) -> Batch:
-        nonlocal checked_at
-        if time.monotonic() - checked_at > _TRUSTED_SECONDS:
-            if not _is_still_allowed(request, teams):
-                return Batch(last=True)
-            checked_at = time.monotonic()
-        return read(news)
+        if access.lasts():
+            return read(news)
+        if content_type == EVENT_STREAM:
+            return Batch(last=True)
+        raise PermissionDenied(LOST)
 
     async def body() -> AsyncIterator[str]:
         await sync_to_async(connections.close_all)()  # the view's, which Django would keep to the end
@@ -87,11 +84,3 @@ async def _borrowing(read: Callable[[Set[str]], Batch], news: Set[str]) -> Batch
             connections.close_all()
 
     return await sync_to_async(run, thread_sensitive=False, executor=_readers)()
-
-
-def _is_still_allowed(request: Any, teams: Collection[int]) -> bool:
-    token = getattr(request, "auth", None)
-    if not (token.is_valid() if token else type(request.session)(request.session.session_key).load()):
-        return False
-    user = get_user_model().objects.filter(pk=request.user.pk, is_active=True, password=request.user.password).first()
-    return user is not None and Team.objects.visible_to(user).filter(pk__in=teams).count() == len(set(teams))

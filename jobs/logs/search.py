@@ -18,7 +18,6 @@ _CONTEXT = 500  # characters on each side
 class Match:
     replica: str
     line: str  # without colours
-    chunk: int  # `reading.read(replicas, chunk - 1)` starts with the chunk that holds it
 
 
 @dataclass(frozen=True)
@@ -35,14 +34,15 @@ def search(replicas: Sequence[Replica], text: str, most: int = MOST) -> Found:
     chunks, cursor = LogChunk.objects.filter(_may_hold(text), replica__in=names), 0
     matches: list[Match] = []
     while batch := list(chunks.filter(pk__gt=cursor).values_list("pk", "replica", "text")[:_BATCH]):
-        for cursor, replica, printed in batch:
+        cursor = batch[-1][0]
+        for _, replica, printed in batch:
             for line in to_plain(printed).split("\n"):
                 if (place := line.lower().find(wanted)) < 0:
                     continue
                 if len(matches) == most:
                     return Found(matches, more=True)
                 shown = line[max(place - _CONTEXT, 0) : place + len(text) + _CONTEXT]
-                matches.append(Match(names[replica], shown, cursor))
+                matches.append(Match(names[replica], shown))
     return Found(matches, more=False)
 
 

@@ -1,5 +1,6 @@
 """Stores a replica's log as it is printed, within the cap."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
@@ -7,7 +8,6 @@ from typing import Any, NamedTuple
 from django.conf import settings
 from django.db import connection, transaction
 from django.utils import timezone
-from psycopg.types.json import Jsonb
 
 from jobs import lifecycle, wakeups
 from jobs.logs.cursor import Cursor
@@ -45,7 +45,8 @@ def append(pieces: Sequence[Piece]) -> None:
         pieces = [piece for piece in pieces if sizes.get(piece.replica.pk) == piece.replica.log_bytes]
         steps, now = [_digest(piece) for piece in pieces], timezone.now()
         with connection.cursor() as cursor:
-            cursor.executemany(_PROGRESS, [(Jsonb(s.log_cursor), s.log_bytes, now, s.chunk.replica_id) for s in steps])
+            progress = [(json.dumps(step.log_cursor), step.log_bytes, now, step.chunk.replica_id) for step in steps]
+            cursor.executemany(_PROGRESS, progress)
         LogChunk.objects.bulk_create(step.chunk for step in steps)
         MetricPoint.objects.bulk_create(
             (point for step in steps for point in step.points),

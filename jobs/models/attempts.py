@@ -9,6 +9,12 @@ from jobs.states import Cause, HoldKind, ReplicaState, State
 from quotas.models import Allocation
 
 
+class AttemptQuerySet(models.QuerySet["Attempt"]):
+    def with_pool(self) -> "AttemptQuerySet":
+        """And its cluster, without the credential, which would be decrypted for each row."""
+        return self.select_related("pool__cluster").defer("pool__cluster__kubeconfig")
+
+
 class Attempt(models.Model):
     job = models.ForeignKey(Job, models.CASCADE, related_name="attempts", db_index=False)
     number = models.PositiveIntegerField()
@@ -37,6 +43,8 @@ class Attempt(models.Model):
     next_check_at = models.DateTimeField(default=timezone.now)
     busy_until = models.DateTimeField(null=True)
 
+    objects = AttemptQuerySet.as_manager()
+
     class Meta:
         ordering = ["number"]
         indexes = [models.Index(fields=["next_check_at"], condition=Q(ended_at=None), name="open_attempts")]
@@ -47,6 +55,11 @@ class Attempt(models.Model):
 
     def __str__(self) -> str:
         return f"{self.job_id}, attempt {self.number}"
+
+    @property
+    def is_stale(self) -> bool:
+        """Its cluster does not answer, so this is what was last seen."""
+        return not (self.ended_at or self.pool.cluster.is_reachable())
 
 
 class Replica(models.Model):

@@ -1,8 +1,10 @@
 from datetime import timedelta
 from decimal import Decimal
+from typing import Any, Self
 
 from django.conf import settings
 from django.contrib.postgres.indexes import GinIndex, OpClass
+from django.core.exceptions import PermissionDenied
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Upper
@@ -25,7 +27,25 @@ class Bundle(models.Model):
         return self.digest
 
 
-class Sweep(models.Model):
+class Owned:
+    """A job or a sweep: its whole team sees it, and its owner and the team's leads may change it."""
+
+    team: Any
+    owner: Any
+    team_id: int
+    owner_id: int
+
+    def may_be_changed_by(self, user: Viewer) -> bool:
+        return user.pk == self.owner_id or Team.objects.led_by(user).filter(pk=self.team_id).exists()
+
+    def changeable_by(self, user: Viewer) -> Self:
+        if not self.may_be_changed_by(user):
+            kind = type(self).__name__.lower()
+            raise PermissionDenied(f"Only {self.owner} or a lead of {self.team} can change this {kind}.")
+        return self
+
+
+class Sweep(Owned, models.Model):
     id = models.CharField(primary_key=True, max_length=12, default=short_id, editable=False)
     team = models.ForeignKey(Team, models.PROTECT, related_name="sweeps")
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
@@ -78,7 +98,7 @@ class JobQuerySet(models.QuerySet["Job"]):
         return self.filter(state__in=UNFINISHED)
 
 
-class Job(models.Model):
+class Job(Owned, models.Model):
     id = models.CharField(primary_key=True, max_length=12, default=short_id, editable=False)
     team = models.ForeignKey(Team, models.PROTECT, related_name="jobs", db_index=False)
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="jobs", db_index=False)
@@ -150,9 +170,6 @@ class Job(models.Model):
     @property
     def age(self) -> timedelta:
         return (self.finished_at or timezone.now()) - self.created_at
-
-    def may_be_changed_by(self, user: Viewer) -> bool:
-        return user.pk == self.owner_id or Team.objects.led_by(user).filter(pk=self.team_id).exists()
 
     def _allocations(self) -> list[Allocation]:
         return [attempt.allocation for attempt in self.attempts.all() if attempt.allocation]

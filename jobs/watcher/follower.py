@@ -76,19 +76,22 @@ class Follower:
 
     async def _run(self, replica_id: int) -> None:
         """Ends at any fault: the leader asks again at its next beat, and the stored cursor says where to go on."""
+        about = {}
         try:
-            await self._follow(replica_id)
+            if source := await self._in_thread(_load, replica_id):
+                about["job"] = source.replica.attempt.job_id
+                await self._follow(source)
         except (ClusterError, Error, Overtaken) as error:
-            log.info("The log of replica %s broke off: %r", replica_id, error)
+            log.info("The log of replica %s broke off: %r", replica_id, error, extra=about)
         except Exception:
-            log.exception("The log of replica %s cannot be followed.", replica_id)
+            log.exception("The log of replica %s cannot be followed.", replica_id, extra=about)
         finally:
             del self._tasks[replica_id]
 
-    async def _follow(self, replica_id: int) -> None:
+    async def _follow(self, source: _Source | None) -> None:
         flooded, pause = False, 0.025
         drained: Reader | None = None  # of the last stream, if that ran to its end
-        while source := await self._in_thread(_load, replica_id):
+        while source:
             reader = Reader(storing.cursor_of(source.replica))
             try:
                 flooded = await self._read(source, reader, skip_ahead=flooded)
@@ -102,6 +105,7 @@ class Follower:
                 await self._store(source, drained.feed(b"", final=True) if drained else GAP, drained or reader)
                 return await self._in_thread(storing.close, source.replica)
             await asyncio.sleep(pause := min(pause * 2, 1))
+            source = await self._in_thread(_load, source.replica.pk)
 
     async def _read(self, source: _Source, reader: Reader, *, skip_ahead: bool) -> bool:
         """Returns whether it gave up on a flood, whose middle the cap would drop anyway."""

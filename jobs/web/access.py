@@ -1,23 +1,15 @@
 """Finding what a request names. Another team's is not found."""
 
-from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 
 from jobs.models import Job
 from jobs.spec.problems import clip
-from quotas.models import Team, Viewer
+from quotas.models import Team
 
 
 def job_for(request: HttpRequest, job_id: str) -> Job:
     return get_object_or_404(Job.objects.visible_to(request.user).select_related("team"), pk=clip(job_id))
-
-
-def changeable(job: Job, user: Viewer) -> Job:
-    """For the pages and the API alike."""
-    if not job.may_be_changed_by(user):
-        raise PermissionDenied(f"Only {job.owner} or a lead of {job.team} can change this job.")
-    return job
 
 
 def team_for(request: HttpRequest, slug: str) -> Team:

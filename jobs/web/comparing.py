@@ -4,7 +4,6 @@ from typing import Any
 from urllib.parse import urlencode
 
 from django.contrib.auth.decorators import login_required
-from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
@@ -64,7 +63,7 @@ def sweep(request: HttpRequest, sweep_id: str) -> HttpResponseBase:
             "charts": charts.of_jobs({entry.job: _label(entry) for entry in drawn}, first=[metric]),
             "most": charts.MOST_LINES,
             "ended": sum(entry.job.is_finished for entry in entries),
-            "may_change": sweeps.may_be_changed_by(sweep, request.user),
+            "may_change": sweep.may_be_changed_by(request.user),
         }
 
     channels = _channels(list(sweep.jobs.values_list("pk", flat=True)))
@@ -82,9 +81,7 @@ def sweep(request: HttpRequest, sweep_id: str) -> HttpResponseBase:
 @require_POST
 def cancel_sweep(request: HttpRequest, sweep_id: str) -> HttpResponse:
     sweep = get_object_or_404(sweeps.visible_to(request.user), pk=sweep_id)
-    if not sweeps.may_be_changed_by(sweep, request.user):
-        raise PermissionDenied(f"Only {sweep.owner} or a lead of {sweep.team} can cancel this sweep.")
-    sweeps.cancel_all(sweep, request.user)
+    sweeps.cancel_all(sweep.changeable_by(request.user), request.user)
     return redirect(sweep)
 
 

@@ -88,9 +88,8 @@ def output_list(request: HttpRequest, job_id: str) -> HttpResponse:
         context: dict[str, Any] = {"files": outputs.list_files(job), "most": outputs.MOST_FILES}
     except outputs.NoOutputs as error:
         context = {"problem": error}
-    except outputs.Unavailable as error:  # it may name a cluster's addresses
-        plain = "The outputs cannot be read just now. If it lasts, ask an admin, who can see the cause here."
-        context = {"problem": error if request.user.is_superuser else plain}
+    except outputs.Unavailable as error:
+        context = {"problem": error.told_to(request.user)}
     return render(request, "job/output_list.html", context | {"job": job})
 
 

@@ -19,7 +19,7 @@ from jobs.web import access
 @login_required
 @require_POST
 def cancel(request: HttpRequest, job_id: str) -> HttpResponse:
-    job = access.changeable(access.job_for(request, job_id), request.user)
+    job = access.job_for(request, job_id).changeable_by(request.user)
     lifecycle.cancel(job, request.user)
     return redirect(job)
 
@@ -38,7 +38,7 @@ def retry(request: HttpRequest, job_id: str) -> HttpResponse:
 @login_required
 @require_POST
 def resize(request: HttpRequest, job_id: str) -> HttpResponse:
-    job = access.changeable(access.job_for(request, job_id), request.user)
+    job = access.job_for(request, job_id).changeable_by(request.user)
     try:
         submission.resize(job, values.whole(1, limits.MAX_REPLICAS)(request.POST.get("workers", "")), request.user)
     except (ValueError, Conflict) as error:

@@ -20,7 +20,7 @@ _LISTED = 8  # more replicas than this are shown as a grid
 
 
 def status(job_id: str, viewer: Viewer) -> dict[str, Any]:
-    attempts = Attempt.objects.select_related("pool__cluster", "allocation").defer("pool__cluster__kubeconfig")
+    attempts = Attempt.objects.with_pool().select_related("allocation")
     jobs = Job.objects.select_related("team", "owner", "sweep")
     job = jobs.prefetch_related(Prefetch("attempts", attempts), "events").get(pk=job_id)
     events, attempt = list(job.events.all()), next(reversed(list(job.attempts.all())), None)
@@ -32,7 +32,7 @@ def status(job_id: str, viewer: Viewer) -> dict[str, Any]:
         "attempt": attempt,
         "may_change": job.may_be_changed_by(viewer),
         "workers": None if worker is None else job.workers or worker.get("replicas", 1),
-        "stale": bool(attempt and not attempt.ended_at and not attempt.pool.cluster.is_reachable()),
+        "stale": bool(attempt and attempt.is_stale),
         "warnings": _warnings(events, replicas),
         "failure": failure,
         "last_lines": lines_of(failure.last_lines) if failure else [],

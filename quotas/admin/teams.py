@@ -150,8 +150,6 @@ class TeamAdmin(admin.ModelAdmin):
 
 
 def _set_paused(teams: QuerySet[Team], paused: bool) -> str:
-    # One by one, since it is a save that is recorded and that wakes the scheduler.
     for team in teams:
-        team.paused = paused
-        team.save(update_fields=["paused"])
+        team.set_paused(paused)
     return ", ".join(team.slug for team in teams)

@@ -61,7 +61,11 @@ def test_open_streams_end_on(site, user, lose, addresses):
         assert not any(reading.done() for reading in readings)
         lose(user)
         wait_for(lambda: wakeups.announce([job]) or all(reading.done() for reading in readings))
-        assert not any(b"event: end" in reading.result() for reading in readings)
+        for url, reading in zip(urls, readings, strict=True):
+            if "/logs/" in url:  # plain text has no other way to say that it is not whole
+                assert isinstance(reading.exception(), httpx.RemoteProtocolError)
+            else:
+                assert b"event: end" not in reading.result()
 
 
 @pytest.mark.django_db(transaction=True)

@@ -1,9 +1,7 @@
 """Pages and routes with 1,000,000 finished jobs, against 1,000. Either lot spans two years and ten teams."""
 
-import logging
 import time
 
-from django.core.management import call_command
 from django.db import connection
 from django.test import Client
 
@@ -12,16 +10,14 @@ from jobs.models import Attempt, Event, Job, Replica
 from jobs.scheduling.passes import run_pass
 from jobs.states import Cause
 from quotas.models import Allocation
-from tests.benchmarks.rig import compared
-from tests.benchmarks.scheduling_pass import use
+from tests.benchmarks.databases import use, use_copy
+from tests.benchmarks.figures import compared
 from tests.factories import make_pool, make_team, make_user
 
 SIZES = {"small": 1000, "large": 1_000_000}
 
 
 def run(rounds=15):
-    use("postgres")
-    call_command("migrate", verbosity=0)
     make_pool()
     user = make_user("vision-user", *[make_team(f"team-{number}") for number in range(10)][:1])
     job = submission.submit({"name": "a", "image": "a", "roles": {"worker": {"gpus": 1}}}, user)
@@ -30,14 +26,11 @@ def run(rounds=15):
     lifecycle.end(job.attempts.get())
     (client := Client(SERVER_NAME="localhost")).force_login(user)
     for name, size in SIZES.items():
-        use("postgres")
-        connection.cursor().execute(f'CREATE DATABASE "{name}" TEMPLATE postgres')
-        use(name)
+        use_copy(name)
         _multiply(size)
     pages = ["/", "/jobs/", "/jobs/?state=failed", f"/jobs/{job.pk}/", "/usage/"]
     pages += ["/api/v1/jobs/", f"/api/v1/jobs/{job.pk}/", "/api/v1/teams/team-0/usage/"]
     seconds = {(page, name): [] for page in pages for name in SIZES}
-    logging.disable(logging.INFO)
     for _ in range(rounds):
         for name in SIZES:
             use(name)

@@ -2,17 +2,18 @@
 
 import time
 
-from tests.benchmarks.rig import compared
+from tests.benchmarks.figures import compared
 from tests.e2e.admin import changed
 from tests.e2e.jobs import workers
 
 
-def run(rig, submit, rounds=10):
+def run(rig, submit, rounds=20):
     plain, request, handover = [], [], []
     with changed(rig.sandbox, "quotas_quota", guarantee=2, limit=2):
         submit(["true"], workers(2)).reach("succeeded")  # warms connections and imports
         for _ in range(rounds):
             plain.append(rig.time_plain())
+            rig.await_calm()
             began = time.perf_counter()
             first = submit(["sleep", "1"], workers(2))
             request.append(rig.when(first.id, "existing", 2) - began)

@@ -1,11 +1,11 @@
-"""What the benchmarks on a sandbox share: a direct view of its cluster, the plain baseline, and the figures."""
+"""What the benchmarks on a sandbox share: a direct view of its cluster, and the plain baseline."""
 
 import json
 import ssl
-import statistics
 import threading
 import time
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
@@ -40,27 +40,40 @@ class Rig:
         wait_for(lambda: self.count(job, stage) >= pods, 300, every=0.05)
         return max(self._seen[job, stage].values())
 
-    def create_plain(self, pods):
-        name = f"plain-{uuid4().hex[:10]}"
+    def create_plain_job(self, pods, name=None, **pod):
+        name = name or _new_name()
         labels = {"plain": name, "bench": "plain"}
-        metadata = {"name": name, "labels": labels}
         container = {"name": "main", "image": self.sandbox.busybox_image, "command": ["true"]}
-        pod = {"restartPolicy": "Never", "subdomain": name}
-        pod["containers"] = [container | {"resources": {"limits": {GPU: "1"}}}]
+        pod |= {"restartPolicy": "Never", "containers": [container | {"resources": {"limits": {GPU: "1"}}}]}
         job = {"completionMode": "Indexed", "completions": pods, "parallelism": pods, "backoffLimitPerIndex": 0}
         job["template"] = {"metadata": {"labels": labels}, "spec": pod}
-        body = {"metadata": metadata, "spec": {"clusterIP": "None", "selector": labels}}
-        self.cluster.post(f"/api/v1/namespaces/{NAMESPACE}/services", json=body)
-        self.cluster.post(f"/apis/batch/v1/namespaces/{NAMESPACE}/jobs", json={"metadata": metadata, "spec": job})
+        body = {"metadata": {"name": name, "labels": labels}, "spec": job}
+        self.cluster.post(f"/apis/batch/v1/namespaces/{NAMESPACE}/jobs", json=body)
         return name
 
     def time_plain(self):
-        began = time.perf_counter()
-        name = self.create_plain(2)
+        self.await_calm()
+        name, began = _new_name(), time.perf_counter()
+        metadata = {"name": name, "labels": {"bench": "plain"}}
+        body = {"metadata": metadata, "spec": {"clusterIP": "None", "selector": {"plain": name}}}
+        self.cluster.post(f"/api/v1/namespaces/{NAMESPACE}/services", json=body)
+        self.create_plain_job(2, name, subdomain=name)
         seconds = self.when(name, "existing", 2) - began
         self.when(name, "Succeeded", 2)
         self.remove_plain()
         return seconds
+
+    def await_calm(self):
+        """Until the machine is mostly idle, so that no timing pays for clearing up after the one before."""
+
+        def idle_share():
+            before = _cpu_times()
+            time.sleep(0.3)  # the length of the measurement
+            spent = [after - start for start, after in zip(before, _cpu_times(), strict=True)]
+            return spent[3] / sum(spent)
+
+        with suppress(AssertionError):  # a machine with other work never is
+            wait_for(idle_share, 30, until=lambda share: share > 0.6, every=0)
 
     def remove_plain(self):
         query = {"labelSelector": "bench=plain", "propagationPolicy": "Background", "gracePeriodSeconds": 0}
@@ -78,24 +91,9 @@ class Rig:
                         self._seen[job, stage].setdefault(pod["metadata"]["uid"], now)
 
 
-def compared(ours, baseline):
-    """In milliseconds, and as multiples of the baseline's median."""
-    unit, median, p95 = statistics.median(baseline), statistics.median(ours), _p95(ours)
-    return {
-        "runs": len(ours),
-        "median_ms": round(median * 1000, 1),
-        "p95_ms": round(p95 * 1000, 1),
-        "baseline_median_ms": round(unit * 1000, 1),
-        "baseline_p95_ms": round(_p95(baseline) * 1000, 1),
-        "median_ratio": round(median / unit, 1),
-        "p95_ratio": round(p95 / unit, 1),
-    }
+def _new_name():
+    return f"plain-{uuid4().hex[:10]}"
 
 
-def megabytes(pid):
-    status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
-    return int(status["VmRSS"].split()[0]) // 1024
-
-
-def _p95(samples):
-    return statistics.quantiles(samples, n=20, method="inclusive")[-1] if len(samples) > 1 else samples[0]
+def _cpu_times():
+    return [int(ticks) for ticks in Path("/proc/stat").read_text().split()[1:9]]

@@ -14,7 +14,6 @@ Assumptions of the trace, which is made up and comes from no real cluster:
 """
 
 import heapq
-import json
 import math
 import random
 import statistics
@@ -162,7 +161,3 @@ def compare(load, weeks):
         "partitions": figures([partitioned(arrivals) for arrivals in traces]),
         "slipway": {**figures(ours), "preemptions_per_job": round(sum(result[2] for result in ours) / jobs, 3)},
     }
-
-
-if __name__ == "__main__":
-    print(json.dumps(run(), indent=2))

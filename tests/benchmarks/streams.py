@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from urllib.parse import urlsplit
 
-from tests.benchmarks.rig import NAMESPACE, compared, megabytes
+from tests.benchmarks.figures import compared, megabytes
+from tests.benchmarks.rig import NAMESPACE
 from tests.e2e.admin import changed, sql
 
 LINES = 4

@@ -2,11 +2,12 @@ import pytest
 from django.db import IntegrityError
 from django.utils import timezone
 
-from jobs import lifecycle
-from jobs.models import Attempt, Job
+from jobs import lifecycle, submission
+from jobs.models import Attempt, Job, Notice
 from jobs.outcomes import Tally, outcome
 from jobs.states import Cause
 from quotas.ledger import standings
+from tests.factories import make_user
 
 FRESH, USED_UP = Tally(0, 2), Tally(2, 2)
 
@@ -40,6 +41,14 @@ def test_gpus_stay_charged_until_the_attempt_is_released(admitted, member):
     assert in_use(attempt) == 2
     lifecycle.release(attempt)
     assert in_use(attempt) == 0
+
+
+def test_an_owner_hears_of_a_waiting_job_that_someone_else_cancels(member):
+    spec = {"name": "a", "image": "a", "roles": {"worker": {}}}
+    own, other = (submission.submit(spec, member) for _ in range(2))
+    lifecycle.cancel(own, member)
+    lifecycle.cancel(other, make_user("lead", other.team, lead=True))
+    assert list(Notice.objects.values_list("job", "message")) == [(other.pk, "Cancelled by lead.")]
 
 
 def test_only_the_first_cause_counts_and_steps_may_be_repeated(admitted):

@@ -19,8 +19,10 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         # All of them: what the database lacks holds GPUs that would count as free for any team.
-        paused = [remains.pause(team) for team in Team.objects.filter(paused=False)]
-        self.stdout.write(f"Teams paused now: {', '.join(paused) or 'none'}.")
+        paused = list(Team.objects.filter(paused=False))
+        for team in paused:
+            team.set_paused(True)
+        self.stdout.write(f"Teams paused now: {', '.join(map(str, paused)) or 'none'}.")
         for attempt in Attempt.objects.filter(ended_at=None, launched_at=None):
             remains.take_back(attempt, "The database was restored, and an admin decides whether it starts.")
 

@@ -12,6 +12,7 @@ from jobs.scheduling.planner.model import Pool, Team
 from jobs.scheduling.planner.rooms import Slot, first_fit
 from jobs.spec.units import counted
 from jobs.states import Scaler
+from quotas.prices import with_sign
 
 
 class Objection(NamedTuple):
@@ -47,7 +48,7 @@ def unwanted(demand: Demand, pool: Pool) -> Objection | None:
     if pool.spot and not demand.spot:
         return Objection("placement.spot", "It has spot nodes, which the job does not accept.")
     if demand.gpus and demand.max_price is not None and pool.price > demand.max_price:
-        most = words.money(demand.max_price, pool.currency)
+        most = with_sign(demand.max_price, pool.currency, exact=True)
         message = f"It costs {words.price(pool)}; the job's max_price is {most}."
         return Objection("placement.max_price", message)
     return None

@@ -1,12 +1,12 @@
 """Figures as they appear in messages."""
 
 from collections.abc import Iterable
-from decimal import Decimal
 from functools import lru_cache
 
 from jobs.scheduling.planner.gangs import Demand, Size
 from jobs.scheduling.planner.model import Pool
 from jobs.spec.units import counted, format_cpu, format_memory
+from quotas.prices import with_sign
 
 
 def gpus(number: int, gpu_type: str | None) -> str:
@@ -28,14 +28,8 @@ def size(of: Size) -> str:
     return f"{amount(of, 'gpus')}, {rest}" if of.gpus else rest
 
 
-def money(amount: Decimal, currency: str) -> str:
-    """Fractions of a cent are kept, since two prices may differ in them alone."""
-    figure = f"{amount:,.2f}" if amount == round(amount, 2) else f"{amount.normalize():,f}"
-    return f"{currency}{' ' if currency[-1:].isalpha() else ''}{figure}"
-
-
 def price(pool: Pool) -> str:
-    return f"{money(pool.price, pool.currency)} per GPU-hour"
+    return f"{with_sign(pool.price, pool.currency, exact=True)} per GPU-hour"
 
 
 @lru_cache(maxsize=4096)

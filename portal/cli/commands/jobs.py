@@ -11,6 +11,7 @@ from portal.cli.client import Client
 from portal.cli.commands import telling
 from portal.cli.results import Attempt, Job
 from portal.cli.terminal import AsJson, JobId, local_time, note, print_json, print_table, say
+from quotas.prices import with_sign
 
 Limit = Annotated[int, typer.Option(min=1, max=10**9, help="At most this many.")]
 
@@ -90,11 +91,6 @@ def _status(job: Job) -> str:
     return f"{job['state']}: {job['reason']['message']}"
 
 
-def _cost(job: Job) -> str:
-    sign = job.get("currency", "")
-    return f"{sign}{' ' if sign[-1:].isalpha() else ''}{job['cost']:,.2f}"
-
-
 def _after_cancel(job: Job) -> str:
     if job["state"] == "stopping" and job["reason"]["code"] != "cancelled":  # the reason is that of the first stop
         return "stopping: Cancelled. It was stopping already, and will not start again."
@@ -112,7 +108,8 @@ def _describe(job: Job) -> None:
     if failure := job.get("failure"):
         say("\n".join(telling.failure_lines(failure)))
     say(f"\nSubmitted by {job['owner']} for {job['team']} at {local_time(job['created_at'])}.")
-    say(f"GPUs: {job['gpus']}. GPU-hours: {job['gpu_hours']:,.2f}. Cost: {_cost(job)}.")
+    cost = with_sign(job["cost"], job.get("currency", ""))
+    say(f"GPUs: {job['gpus']}. GPU-hours: {job['gpu_hours']:,.2f}. Cost: {cost}.")
     for attempt in job["attempts"]:
         _describe_attempt(attempt, in_full=attempt is job["attempts"][-1])
 

@@ -22,7 +22,7 @@ def test_a_submission_answers_with_the_job_and_where_it_is(api):
     job = response.json()
     assert (response.status_code, response["Location"]) == (201, f"/api/v1/jobs/{job['id']}/")
     wanted = {"name": "A job", "team": "vision", "owner": "ada", "state": "queued", "gpus": 4, "attempts": []}
-    assert job.items() >= (wanted | {"estimated_start": None, "gpu_hours": 0, "cost": 0}).items()
+    assert job.items() >= (wanted | {"estimated_start": None, "gpu_hours": 0, "cost": 0, "currency": "$"}).items()
     assert job["reason"].keys() == {"code", "message"}
 
 

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+import pytest
 from django.utils import timezone
 
 from jobs import lifecycle, upkeep
@@ -49,6 +50,15 @@ def test_a_pool_that_misses_its_deadline_is_backed_off(admitted):
     advance(attempt.pk)
     assert Attempt.objects.get().cause == Cause.NOT_DELIVERED
     assert Pool.objects.get().backed_off_until > timezone.now()
+
+
+@pytest.mark.parametrize("deadline", [timedelta(0), timedelta(hours=1)])
+def test_a_scalers_error_stays_out_of_what_members_read(admitted, deadline):
+    Pool.objects.update(scaler="cluster_api", max_nodes=2, scale_deadline=deadline, scaler_error="10.0.0.1 refuses")
+    attempt = admitted(roles={"worker": {"replicas": 2, "gpus": 4}})
+    advance(attempt.pk)
+    said = attempt.job.events.last()
+    assert said.code in ("scaler_error", "not_delivered") and "10.0.0.1" not in said.message
 
 
 def test_the_time_limit_is_not_called_on_an_attempt_that_cannot_be_seen(admitted):

@@ -44,3 +44,9 @@ def test_only_admins_read_why_outputs_cannot_be_listed(client, ada, monkeypatch)
     assert "cannot be read just now" in page and ADDRESS not in page
     client.force_login(make_user("root", is_superuser=True))
     assert ADDRESS in client.get(url).text
+
+
+def test_the_api_keeps_that_cause_from_members_too(client, ada, monkeypatch):
+    monkeypatch.setattr(outputs, "list_files", raising(outputs.Unavailable(ADDRESS)))
+    response = client.get(f"/api/v1/jobs/{submit(ada).pk}/outputs/")
+    assert response.status_code == 503 and ADDRESS not in response.text
