@@ -1,7 +1,7 @@
 """The only code that writes a job's state. A job's row lock also guards its attempts and replicas."""
 
 from jobs.lifecycle.attempts import abandon, bind, end, mark_launched, mark_running, release, revise, stop, tell, wake
-from jobs.lifecycle.journal import locked
+from jobs.lifecycle.journal import lock_open, locked
 from jobs.lifecycle.queue import Admission, Explanation, admit, enqueue, explain
 from jobs.lifecycle.requests import apply_resize, cancel, drop_resize, request_resize
 
@@ -17,6 +17,7 @@ __all__ = [
     "end",
     "enqueue",
     "explain",
+    "lock_open",
     "locked",
     "mark_launched",
     "mark_running",

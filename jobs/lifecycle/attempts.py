@@ -31,7 +31,7 @@ def bind(attempt: Attempt, nodes: Mapping[str, str], zone: str) -> None:
 def mark_launched(attempt: Attempt, secrets: Collection[str] = ()) -> bool:
     """Must be true before any Job is resumed. So an attempt that stops without it never has a pod."""
     masks = json.dumps(list(secrets)) if secrets else ""
-    with locked_job(attempt.job_id):
+    with locked_job(attempt.job_id, "pk"):
         return bool(Attempt.objects.filter(pk=attempt.pk, cause="").update(launched_at=timezone.now(), masks=masks))
 
 

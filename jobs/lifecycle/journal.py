@@ -1,7 +1,7 @@
 """Locking a job, and storing a change together with the event that tells of it."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from django.db import transaction
@@ -15,9 +15,9 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def locked_job(job_id: str) -> Iterator[Job]:
+def locked_job(job_id: str, *only: str) -> Iterator[Job]:
     with transaction.atomic(savepoint=False):
-        yield Job.objects.select_for_update(no_key=True).get(pk=job_id)
+        yield Job.objects.select_for_update(no_key=True).only(*only).get(pk=job_id)
 
 
 @contextmanager
@@ -27,6 +27,18 @@ def locked(attempt: Attempt) -> Iterator[Attempt]:
         fresh = Attempt.objects.with_pool().get(pk=attempt.pk)
         fresh.job = job
         yield fresh
+
+
+def lock_open(job_ids: Collection[str], cluster_id: int) -> list[Attempt]:
+    """These jobs' open attempts on a cluster, with their replicas, locked until the transaction ends."""
+    # In the order in which a pass locks them, so that neither can wait for the other in a circle.
+    locking = Job.objects.filter(pk__in=job_ids).select_for_update(no_key=True).order_by("pk").only("team_id")
+    jobs = {job.pk: job for job in locking}
+    attempts = Attempt.objects.filter(job__in=jobs, pool__cluster=cluster_id, ended_at=None)
+    found = list(attempts.select_related("pool").prefetch_related("replicas"))
+    for attempt in found:
+        attempt.job = jobs[attempt.job_id]
+    return found
 
 
 def note(job: Job, code: str, message: str) -> Event:

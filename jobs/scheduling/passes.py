@@ -20,16 +20,18 @@ from jobs.states import Cause, State
 
 # Behind the front of the lines. Admissions commit with them, so the rest are left to a pass that follows at once.
 MOST_EXPLANATIONS = 500
-_LONGEST_REST = 1  # seconds
+_CHEAP_SECONDS = 0.025
+_LONGEST_REST_SECONDS = 1
 _turn = Lock()
 
 
 def run_paced() -> None:
-    """A pass, and then a rest of thrice its work. So a burst is served in batches, and launches get their turn."""
+    """A pass and, if it was costly, a rest. So a burst is served in batches, and launches get their turn."""
     with _turn:
         began = time.thread_time()
         run_pass()
-        time.sleep(min(3 * (time.thread_time() - began), _LONGEST_REST))
+        excess = time.thread_time() - began - _CHEAP_SECONDS
+        time.sleep(min(max(20 * excess, 0), _LONGEST_REST_SECONDS))
 
 
 @transaction.atomic
@@ -88,7 +90,7 @@ def apply(decided: Plan, reading: Reading, now: datetime) -> None:
 def _lock(reading: Reading, ids: list[str]) -> set[str]:
     """Locks the jobs, and returns those that nobody has cancelled or resized since they were read.
 
-    Others lock one job at a time, and a pass holds no other row until it has these, so there is no cycle to wait in.
+    Others lock one job or lock in this order, and a pass holds no other row until it has these: no cycle forms.
     """
     locked = Job.objects.filter(pk__in=ids).select_for_update(no_key=True).order_by("pk")
     return {

@@ -15,9 +15,10 @@ from django.utils import timezone
 from jobs import wakeups
 from jobs.clusters.client import Api, ClusterError, connect
 from jobs.clusters.nodes import read_node
-from jobs.clusters.pods import ReplicaPod, read_pod
+from jobs.clusters.pods import ForeignPod, ReplicaPod, read_pod
 from jobs.clusters.watch import Changed, Health, Listed, watch
 from jobs.models import Cluster, Job
+from jobs.states import ReplicaState
 from jobs.watcher import replicas
 from jobs.watcher.follower import Follower
 from jobs.watcher.inventory import Inventory
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 
 BEAT_SECONDS = 2
 _BATCH = 500
+_LINGER_SECONDS = 0.5
 
 
 class Leader(Thread):
@@ -95,11 +97,14 @@ class Leader(Thread):
             self._resigned.wait(BEAT_SECONDS)
 
     def _gather(self) -> list[tuple[str, Any]]:
+        """What has come. News that changes no job's course waits a moment for more, so a burst is written in bulk."""
         batch = []
         with suppress(Empty):
             batch.append(self._news.get(timeout=BEAT_SECONDS))
+            deadline = time.monotonic() + _LINGER_SECONDS
             while len(batch) < _BATCH:
-                batch.append(self._news.get_nowait())
+                deadline = deadline if _can_wait(batch[-1][1]) else 0
+                batch.append(self._news.get(timeout=max(deadline - time.monotonic(), 0)))
         return batch
 
     def _write(self, batch: list[tuple[str, Any]]) -> list[int]:
@@ -134,3 +139,11 @@ class Leader(Thread):
             wakeups.schedule()
             here = Job.objects.filter(attempts__pool__cluster=self.cluster, attempts__ended_at=None)
             wakeups.announce(here.only("team_id"))
+
+
+def _can_wait(news: object) -> bool:
+    if not isinstance(news, Changed):
+        return False
+    if not isinstance(pod := news.item, ReplicaPod):
+        return isinstance(pod, ForeignPod)
+    return not news.deleted and pod.status.state == ReplicaState.PENDING and not replicas.is_hindered(pod.status)

@@ -3,17 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterable, Set
 
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from jobs import lifecycle, wakeups
 from jobs.attempts.verdicts import all_started, judge, late_eviction
-from jobs.clusters.pods import BY_KUBELET, DELETED, GATED, ReplicaPod
+from jobs.clusters.pods import BY_KUBELET, DELETED, GATED, ReplicaPod, Status
 from jobs.clusters.watch import Changed
 from jobs.models import Attempt, Node, Replica
 from jobs.states import ENDED, ReplicaState, State
 from jobs.watcher.lease import Lease
 
+_AT_ONCE = 50  # jobs that are locked together
 _OBSERVED = [
     *("node", "state", "pod_name", "pod_uid", "alive"),
     *("reason", "message", "exit_code", "started_at", "finished_at"),
@@ -25,37 +25,30 @@ def record(lease: Lease, changes: Iterable[Changed[ReplicaPod]]) -> list[int]:
     by_attempt = defaultdict(list)
     for change in changes:
         by_attempt[change.item.job_id, change.item.attempt].append(change)
-    started = []
-    for attempt in _open_attempts(lease).filter(job__in={job_id for job_id, _ in by_attempt}):
-        with lease.writing(), lifecycle.locked(attempt) as attempt:
-            replicas = {(replica.role, replica.index): replica for replica in attempt.replicas.all()}
-            before = {key: _observed(replica) for key, replica in replicas.items()}
-            for change in by_attempt[attempt.job_id, attempt.number]:
-                if not attempt.ended_at and (replica := replicas.get((change.item.role, change.item.index))):
-                    _update(replica, change)
-            changed = {key: replica for key, replica in replicas.items() if _observed(replica) != before[key]}
-            for key, replica in changed.items():
-                if opens_log := bool(replica.started_at and not before[key]["started_at"]):
-                    replica.log_open = True
-                    started.append(replica.pk)
-                replica.save(update_fields=_OBSERVED + ["log_open"] * opens_log)
-            if changed:
-                _react(attempt, list(replicas.values()))
+    started, job_ids = [], sorted({job_id for job_id, _ in by_attempt})
+    for first in range(0, len(job_ids), _AT_ONCE):
+        with lease.writing():
+            for attempt in lifecycle.lock_open(job_ids[first : first + _AT_ONCE], lease.cluster_id):
+                started += _record(attempt, by_attempt[attempt.job_id, attempt.number])
     return started
+
+
+def is_hindered(replica: Replica | Status) -> bool:
+    return replica.state == ReplicaState.PENDING and bool(replica.reason == GATED or replica.message)
 
 
 def record_absences(lease: Lease, present: Set[str]) -> None:
     """After a list: a pod that it lacks went while nobody was watching."""
-    alive = Replica.objects.filter(attempt__in=_open_attempts(lease), alive=True)
-    lacking = {attempt_id for attempt_id, uid in alive.values_list("attempt", "pod_uid") if uid not in present}
-    for attempt in _open_attempts(lease).filter(pk__in=lacking):
-        with lease.writing(), lifecycle.locked(attempt) as attempt:
-            replicas = list(attempt.replicas.all())
-            for replica in replicas:
-                if replica.alive and replica.pod_uid not in present:
-                    _vanish(replica)
-                    replica.save(update_fields=_OBSERVED)
-            _react(attempt, replicas)
+    alive = Replica.objects.filter(attempt__pool__cluster=lease.cluster_id, attempt__ended_at=None, alive=True)
+    for job_id in {job_id for job_id, uid in alive.values_list("attempt__job", "pod_uid") if uid not in present}:
+        with lease.writing():
+            for attempt in lifecycle.lock_open([job_id], lease.cluster_id):
+                replicas = list(attempt.replicas.all())
+                for replica in replicas:
+                    if replica.alive and replica.pod_uid not in present:
+                        _vanish(replica)
+                        replica.save(update_fields=_OBSERVED)
+                _react(attempt, replicas)
 
 
 def with_open_logs(cluster_id: int) -> list[int]:
@@ -63,8 +56,22 @@ def with_open_logs(cluster_id: int) -> list[int]:
     return list(replicas.values_list("pk", flat=True))
 
 
-def _open_attempts(lease: Lease) -> QuerySet[Attempt]:
-    return Attempt.objects.filter(pool__cluster=lease.cluster_id, ended_at=None).only("job_id")
+def _record(attempt: Attempt, changes: list[Changed[ReplicaPod]]) -> list[int]:
+    replicas = {(replica.role, replica.index): replica for replica in attempt.replicas.all()}
+    before = {key: _observed(replica) for key, replica in replicas.items()}
+    for change in changes:
+        if replica := replicas.get((change.item.role, change.item.index)):
+            _update(replica, change)
+    changed = {key: replica for key, replica in replicas.items() if _observed(replica) != before[key]}
+    started = []
+    for key, replica in changed.items():
+        if opens_log := bool(replica.started_at and not before[key]["started_at"]):
+            replica.log_open = True
+            started.append(replica.pk)
+        replica.save(update_fields=_OBSERVED + ["log_open"] * opens_log)
+    if changed:
+        _react(attempt, list(replicas.values()))
+    return started
 
 
 def _observed(replica: Replica) -> dict[str, object]:
@@ -110,7 +117,6 @@ def _react(attempt: Attempt, replicas: list[Replica]) -> None:
         replica.state in (ReplicaState.SUCCEEDED, ReplicaState.FAILED) and not replica.alive for replica in replicas
     ):
         lifecycle.release(attempt)
-    hindered = (r.state == ReplicaState.PENDING and (r.reason == GATED or r.message) for r in replicas)
-    if attempt.cause or any(hindered):
+    if attempt.cause or any(map(is_hindered, replicas)):
         lifecycle.wake([attempt.pk], attempt.pool.cluster_id)
     wakeups.announce([attempt.job])

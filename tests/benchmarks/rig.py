@@ -82,7 +82,8 @@ class Rig:
         wait_for(lambda: not self.cluster.get("/api/v1/pods", params=query).json()["items"], 300)
 
     def _watch(self):
-        with self.cluster.stream("GET", "/api/v1/pods", params={"watch": "true"}, timeout=None) as response:
+        watch = self.cluster.stream("GET", "/api/v1/pods", params={"watch": "true"}, timeout=None)
+        with suppress(httpx.TransportError), watch as response:  # it ends with the sandbox
             for line in response.iter_lines():
                 now, pod = time.perf_counter(), json.loads(line)["object"]
                 labels = pod["metadata"].get("labels", {})

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 
 from tests.benchmarks.rig import GPU
-from tests.e2e.admin import sql
 from tests.e2e.waiting import wait_for
 
 LABELS = {"slipway/pool": "simulated"}
@@ -32,10 +31,8 @@ def simulated_nodes(rig, count):
         rig.cluster.post("/api/v1/nodes", json={"metadata": metadata, "status": status(64)})
     (heart := threading.Thread(target=keep_ready, daemon=True)).start()
     try:
-        usable = "SELECT 1 FROM jobs_node WHERE name LIKE 'simulated-%' AND ready AND schedulable"
-        wait_for(lambda: len(sql(rig.sandbox, usable)) == count)
+        wait_for(lambda: all("taints" not in rig.cluster.get(f"/api/v1/nodes/{name}").json()["spec"] for name in names))
         yield
     finally:
         done.set()
         heart.join()
-        rig.cluster.delete("/api/v1/nodes", params={"labelSelector": "slipway/pool=simulated"})
