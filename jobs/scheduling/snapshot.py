@@ -11,7 +11,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from django.conf import settings
-from django.db.models import Q, QuerySet, TextField
+from django.db.models import FloatField, Func, Q, QuerySet, TextField
 from django.db.models.functions import Cast, Coalesce
 
 from jobs import models
@@ -21,6 +21,13 @@ from jobs.scheduling.planner.gangs import Size
 from jobs.scheduling.planner.model import NEVER, Attempt, Hold, Job, Pool, Replica, Snapshot, Sweep, Team
 from jobs.states import HoldKind, Scaler, State
 from quotas import budgets, ledger
+
+
+class _Seconds(Func):
+    """A time or a duration as the planner takes it. Parsing them in Python would cost a tenth of a large pass."""
+
+    template = "date_part('epoch', %(expressions)s)"
+    output_field = FloatField()
 
 
 class Told(NamedTuple):
@@ -87,9 +94,9 @@ def unsaved(row: models.Job, team: Team) -> Job:
 
 def _jobs(rows: QuerySet[models.Job], teams: dict[int, Team]) -> tuple[dict[str, Job], list[Hold], dict[str, Told]]:
     jobs, told = {}, {}
-    for row in rows.annotate(demand_text=Cast("demand", TextField())).values_list(
-        *("id", "team_id", "owner_id", "demand_text", "workers", "wanted_workers", "state"),
-        *("created_at", "max_runtime", "not_before", "sweep_id", "sweep__max_parallel"),
+    for row in rows.values_list(
+        *("id", "team_id", "owner_id", Cast("demand", TextField()), "workers", "wanted_workers", "state"),
+        *(_Seconds("created_at"), _Seconds("max_runtime"), _Seconds("not_before"), "sweep_id", "sweep__max_parallel"),
         *("reason_code", "reason_message", "place", "estimated_start", "start_is_promised"),
     ):
         pk, team_id, owner, text, workers, wanted, state, created_at, runtime, not_before, sweep, parallel = row[:12]
@@ -99,11 +106,11 @@ def _jobs(rows: QuerySet[models.Job], teams: dict[int, Team]) -> tuple[dict[str,
             teams.get(team_id) or teams.setdefault(team_id, Team(team_id, "")),
             owner,
             demand,
-            created_at.timestamp(),
+            created_at,
             priority,
-            max_runtime=runtime.total_seconds() if runtime else NEVER,
+            max_runtime=runtime or NEVER,
             queued=state == State.QUEUED,
-            not_before=not_before.timestamp() if not_before else 0,
+            not_before=not_before or 0,
             sweep=Sweep(sweep, parallel) if parallel else None,
             wanted_workers=wanted,
         )
@@ -120,9 +127,9 @@ def _hold(row: models.Hold) -> Hold:
 def _attempts(jobs: dict[str, Job], pools: dict[int, Pool]) -> list[Attempt]:
     rows = models.Attempt.objects.filter(ended_at=None, released_at=None).order_by()
     attempts = {
-        pk: Attempt(pk, jobs[job_id], pools[pool_id], State(state), since.timestamp(), [], gpu_type)
+        pk: Attempt(pk, jobs[job_id], pools[pool_id], State(state), since, [], gpu_type)
         for pk, job_id, pool_id, state, since, gpu_type in rows.annotate(
-            since=Coalesce("stopping_at", "running_at", "starting_at", "created_at")
+            since=_Seconds(Coalesce("stopping_at", "running_at", "starting_at", "created_at"))
         ).values_list("id", "job_id", "pool_id", "state", "since", "allocation__gpu_type_id")
         if job_id in jobs and pool_id in pools  # a forecast holds no lock, so a pass can have added to both
     }

@@ -32,7 +32,7 @@ def main(names):
     resource.setrlimit(resource.RLIMIT_NOFILE, (8192, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
     django.setup()
-    logging.disable(logging.INFO)
+    logging.disable(logging.WARNING)
     if chosen := [name for name in ON_A_SANDBOX if name in names]:
         home = os.environ.get("SLIPWAY_TEST_HOME")
         with tempfile.TemporaryDirectory() as new, Sandbox(home) if home else Sandbox.started(Path(new)) as sandbox:

@@ -5,20 +5,23 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
+_new = tuple.__new__
+
 
 class Size(NamedTuple):
     gpus: int = 0
     cpu: int = 0  # millicores
     memory: int = 0  # bytes
 
+    # Not Size(...), whose Python-level constructor takes longer than the arithmetic.
     def plus(self, other: "Size") -> "Size":
-        return Size(self.gpus + other.gpus, self.cpu + other.cpu, self.memory + other.memory)
+        return _new(Size, (self[0] + other[0], self[1] + other[1], self[2] + other[2]))
 
     def minus(self, other: "Size") -> "Size":
-        return Size(self.gpus - other.gpus, self.cpu - other.cpu, self.memory - other.memory)
+        return _new(Size, (self[0] - other[0], self[1] - other[1], self[2] - other[2]))
 
     def least(self, other: "Size") -> "Size":
-        return Size(min(self.gpus, other.gpus), min(self.cpu, other.cpu), min(self.memory, other.memory))
+        return _new(Size, map(min, self, other))
 
     def covers(self, other: "Size") -> bool:
         return self.gpus >= other.gpus and self.cpu >= other.cpu and self.memory >= other.memory

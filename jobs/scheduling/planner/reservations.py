@@ -94,7 +94,7 @@ def soonest_seats(sizes: Sequence[Size], slots: Sequence[Slot], load: dict[Slot,
 
     def consider(index: int, size: Size) -> None:
         slot = slots[index]
-        need = load.get(slot, NOTHING).plus(size)
+        need = load[slot].plus(size) if slot in load else size
         if (time := slot.time_for(need)) is not None:
             # Between equal times: a node that exists, then the fewest GPUs to wait for, then the tightest fit.
             lacking = min(need.gpus - slot.free.gpus, size.gpus)
