@@ -3,9 +3,10 @@
 import csv
 import io
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.db import connection
@@ -100,6 +101,15 @@ def report(
             Row(**dict(zip(by, names, strict=True)), gpu_hours=float(hours), cost=round(cost, 4))
             for *names, hours, cost in cursor.fetchall()
         ]
+
+
+def summed(rows: Iterable[Row], by: str) -> list[Row]:
+    """A report, split by one of its dimensions alone."""
+    sums: dict[Any, Row] = {}
+    for row in rows:
+        so_far = sums.get(key := getattr(row, by)) or Row(**{by: key}, gpu_hours=0, cost=Decimal(0))
+        sums[key] = replace(so_far, gpu_hours=so_far.gpu_hours + row.gpu_hours, cost=so_far.cost + row.cost)
+    return list(sums.values())
 
 
 def to_csv(rows: Sequence[Row], by: Sequence[str] = ()) -> str:

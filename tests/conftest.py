@@ -4,6 +4,8 @@ from django.conf import settings
 
 from portal.sandbox import services
 
+pytest_plugins = ["tests.lanes"]
+
 
 @pytest.fixture(scope="session")
 def django_db_modify_db_settings(tmp_path_factory):

@@ -41,10 +41,10 @@ def usage_page(request: HttpRequest) -> HttpResponse:
 
 
 def _answer(teams: list[Team], first: date, last: date, by: str) -> dict[str, Any]:
-    totals = sorted(usage.report(teams, first, last, [by]), key=lambda row: -row.gpu_hours)
+    daily = usage.report(teams, first, last, ["day", by])
+    totals = sorted(usage.summed(daily, by), key=lambda row: -row.gpu_hours)
     names = [getattr(row, by) for row in totals]
     lines = {name: name if place < MOST_LINES - 1 else "all others" for place, name in enumerate(names)}
-    daily = usage.report(teams, first, last, ["day", by])
     days = [first + timedelta(days=offset) for offset in range((last - first).days + 1)]
 
     def chart(title: str, amount: str) -> Chart:

@@ -6,7 +6,6 @@ from playwright.sync_api import expect
 from jobs.examples import EXAMPLES
 from tests.browser import scene
 from tests.browser.chromium import sign_in
-from tests.e2e.conftest import sandbox, submit  # noqa: F401
 
 IMAGES = settings.ASSETS / "docs/images"
 WINDOW = {"width": 1360, "height": 900}
@@ -22,7 +21,7 @@ def test_pages_of_a_made_up_installation(visit):
         page.screenshot(path=IMAGES / f"{name}.png")
 
 
-def test_a_job_that_really_trains(browser, sandbox, submit):  # noqa: F811
+def test_a_job_that_really_trains(browser, sandbox, submit):
     spec = EXAMPLES["digits"].spec(sandbox.image)
     job = submit.spec(spec | {"env": spec["env"] | {"EPOCHS": "200"}})
     page = browser.new_page(base_url=sandbox.url, viewport=WINDOW | {"height": 1200})

@@ -82,8 +82,8 @@ class Job:
 class Submitter:
     """Submits small shell jobs, and cancels at the end whatever a test has left running."""
 
-    def __init__(self, sandbox, name):
-        self._sandbox, self._name, self._jobs = sandbox, name, []
+    def __init__(self, sandbox, name, *, without_gpus=False):
+        self._sandbox, self._name, self._jobs, self._without_gpus = sandbox, name, [], without_gpus
 
     def __call__(self, command=UNTIL_FINISHED, roles=None, *, user="vision-user", on=None, **spec):
         defaults = {"name": self._name, "image": self._sandbox.busybox_image, "command": command}
@@ -91,6 +91,9 @@ class Submitter:
         return self.spec(defaults | {"roles": roles or workers()} | placement | spec, user)
 
     def spec(self, spec, user="vision-user"):
+        if self._without_gpus:  # and so out of the way of tests that count GPUs and nodes
+            roles = {name: role | {"gpus": 0} for name, role in spec["roles"].items()}
+            spec = spec | {"roles": roles, "placement": {"clusters": ["onprem"]}}
         response = self._sandbox.api(user).post("jobs/", json=spec)
         assert response.status_code == 201, response.text
         return self.adopt(response.json()["id"], user)

@@ -126,6 +126,13 @@ class Sandbox:
             os.kill(pid, signal.SIGKILL)
         wait_for(lambda: self.pid(process) != pid)
 
+    def copies(self, process):
+        return sorted(path.name for path in (self.home / "pids").glob(f"{process}*"))
+
+    def kill_all(self, process):
+        for copy in self.copies(process):
+            self.kill(copy)
+
     def _fault(self, cluster):
         return self.home / "clusters" / cluster / "fault"
 

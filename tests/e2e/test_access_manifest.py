@@ -74,6 +74,7 @@ def test_a_refused_token_is_the_clusters_fault_and_a_renewed_one_is_picked_up(sa
     assert mounted.items("/api/v1/nodes")
 
 
+@pytest.mark.alone
 def test_check_passes_with_real_pods_and_proposes_a_pool_for_nodes_that_have_none(sandbox):
     with changed(sandbox, "jobs_pool", "scaler = 'fixed'", node_selector={"no": "such"}):
         report = sandbox.manage("check_cluster", "onprem")
@@ -83,6 +84,7 @@ def test_check_passes_with_real_pods_and_proposes_a_pool_for_nodes_that_have_non
     assert "Slipway can size machines/a100" in sandbox.manage("check_cluster", "cloud")
 
 
+@pytest.mark.alone
 def test_check_names_a_missing_permission_and_how_to_mend_it(sandbox):
     drop = '[{"op": "replace", "path": "/rules/0/verbs", "value": ["create", "deletecollection"]}]'
     sandbox.kubectl("onprem", "patch", "clusterrole/slipway-team", "--type=json", "--patch", drop)

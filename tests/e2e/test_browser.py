@@ -50,6 +50,7 @@ def test_the_example_goes_from_the_form_through_the_queue_to_success_without_a_r
     assert min(map(float, re.findall(r"held-out accuracy: (\S+)", text))) > 0.85
 
 
+@pytest.mark.alongside
 def test_an_output_is_listed_and_downloaded(page, submit):
     job = submit('echo kept > "$SLIPWAY_OUTPUT_DIR/a #1.txt"', workers(1, 0), outputs=True)
     job.reach("succeeded", 300)

@@ -11,6 +11,8 @@ import pytest
 from jobs.examples import EXAMPLES
 from tests.e2e.sandbox import SLIPWAY, environment
 
+pytestmark = pytest.mark.alongside
+
 # Gradient descent on y = 3x + 1. At a rate of 0.001 it crawls, at 0.3 it converges, and at 1.5 it diverges.
 FIT = """
 import os
@@ -62,7 +64,8 @@ def slipway(sandbox, tmp_path):
 
 def test_a_four_job_sweep_shows_four_curves_and_the_right_best_job(slipway, sandbox, tmp_path):
     (tmp_path / "fit.py").write_text(FIT)
-    job = {"name": "Fit a line", "image": sandbox.image, "command": "python fit.py", "roles": {"worker": {"gpus": 1}}}
+    job = {"name": "Fit a line", "image": sandbox.image, "command": "python fit.py", "roles": {"worker": {}}}
+    job["placement"] = {"clusters": ["onprem"]}
     request = json.dumps({"job": job, "grid": {"RATE": [0.001, 0.03, 0.3, 1.5]}, "metric": "loss"})
     sweep = json.loads(slipway("sweep", "submit", "-", "--files=fit.py", "--wait", "--json", input=request))
     assert [entry["parameters"]["RATE"] for entry in sweep["jobs"]] == ["0.3", "0.03", "0.001", "1.5"]
@@ -77,7 +80,8 @@ def test_an_imported_tfjob_trains_to_success(slipway, sandbox, tmp_path):
     for name, text in EXAMPLES["digits"].spec(sandbox.image)["files"].items():
         (tmp_path / name).write_text(text)
     spec = slipway("import", "-", input=TFJOB)
-    log = slipway("submit", "-", f"--set=image={sandbox.image}", "--files=.", "--follow", input=spec)
+    changes = ["--set=roles.worker.gpus=0", "--set=placement.clusters=onprem"]
+    log = slipway("submit", "-", f"--set=image={sandbox.image}", *changes, "--files=.", "--follow", input=spec)
     final = dict(re.findall(r"^\[(worker-\d)\] held-out accuracy: ([\d.]+)", log, re.MULTILINE))
     assert final.keys() == {"worker-0", "worker-1"}
     assert all(float(accuracy) > 0.8 for accuracy in final.values())
@@ -97,6 +101,7 @@ def test_a_folder_arrives_whole_and_outputs_download_whole(slipway, sandbox, tmp
         "command": ["./run"],
         "roles": {"worker": {}},
         "outputs": True,
+        "placement": {"clusters": ["onprem"]},
     }
     job = slipway("submit", "-", "--files=code", "--wait", input=json.dumps(spec)).strip()
 

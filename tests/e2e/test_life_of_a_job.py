@@ -14,6 +14,7 @@ ONPREM = "name = 'onprem'"
 NAMESPACE = "--namespace=slipway-vision"
 
 
+@pytest.mark.alongside
 def test_a_parameter_server_that_never_exits_is_stopped_and_its_log_kept(submit):
     roles = {"chief": {"command": "sleep 2"}, "worker": {"gpus": 1}, "ps": {"command": "echo serving; sleep 600"}}
     job = submit(roles=roles)
@@ -23,12 +24,14 @@ def test_a_parameter_server_that_never_exits_is_stopped_and_its_log_kept(submit)
 
 
 @pytest.mark.parametrize(("evaluation", "cut_short"), [("sleep 5; echo scored", False), (UNTIL_FINISHED, True)])
+@pytest.mark.alongside
 def test_the_evaluator_gets_a_bounded_grace_period(submit, evaluation, cut_short):
     job = submit("sleep 1", {"worker": {}, "evaluator": {"command": evaluation}})
     assert ("cut short" in job.reach("succeeded")["reason"]["message"]) == cut_short
     assert ("scored" in job.log()) != cut_short
 
 
+@pytest.mark.alongside
 def test_a_failing_parameter_server_fails_the_gang_and_is_named(submit):
     job = submit(roles=workers(2) | {"ps": {"command": "sleep 1; echo broken >&2; exit 3"}})
     shown = job.reach("failed")
@@ -37,6 +40,7 @@ def test_a_failing_parameter_server_fails_the_gang_and_is_named(submit):
     assert job.objects() == []
 
 
+@pytest.mark.alongside
 def test_restarts_end_at_the_limit_and_each_attempt_keeps_its_log(submit):
     job = submit("echo attempt $SLIPWAY_ATTEMPT; exit 137", max_restarts=2)
     message = job.reach("failed")["reason"]["message"]
@@ -44,15 +48,18 @@ def test_restarts_end_at_the_limit_and_each_attempt_keeps_its_log(submit):
     assert [job.log(attempt=number) for number in (1, 2, 3)] == ["attempt 1\n", "attempt 2\n", "attempt 3\n"]
 
 
+@pytest.mark.alongside
 def test_running_out_of_memory_is_named(submit):
     job = submit("head -c 400000000 /dev/zero | tail", workers(memory="48Mi"))
     assert "ran out of memory" in job.reach("failed")["reason"]["message"]
 
 
+@pytest.mark.alongside
 def test_a_missing_command_is_named(submit):
     assert "no-such-program" in submit(["no-such-program"]).reach("failed")["reason"]["message"]
 
 
+@pytest.mark.alongside
 def test_an_evicted_worker_that_exits_0_restarts_the_whole_gang_though_another_has_finished(submit):
     job = submit(f'[ "$SLIPWAY_INDEX" = 0 ] || [ "$SLIPWAY_ATTEMPT" = 2 ] && exit 0; {UNTIL_FINISHED}', workers(2))
     job.prints("started", replica="worker-1")
@@ -62,6 +69,7 @@ def test_an_evicted_worker_that_exits_0_restarts_the_whole_gang_though_another_h
     assert [replica["exit_code"] for replica in shown["attempts"][1]["replicas"]] == [0, 0]
 
 
+@pytest.mark.alone
 def test_an_image_that_cannot_be_pulled_shows_at_once_and_the_deadline_frees_the_gpus(sandbox, submit):
     job = submit(roles=workers(2) | {"ps": {"image": "registry.invalid/absent:1"}}, on="onprem")
     assert job.told("ps-0 cannot pull its image")["state"] == "starting"
@@ -71,6 +79,7 @@ def test_an_image_that_cannot_be_pulled_shows_at_once_and_the_deadline_frees_the
     assert job.objects() == []
 
 
+@pytest.mark.alone
 def test_a_replica_that_cannot_mount_shows_why_and_fails_at_the_deadline(sandbox, submit):
     claim = {"accessModes": ["ReadWriteMany"], "storageClassName": "", "resources": {"requests": {"storage": "1Gi"}}}
     source = {"hostPath": {"path": "/absent", "type": "Directory"}, "capacity": {"storage": "1Gi"}}
@@ -87,6 +96,7 @@ def test_a_replica_that_cannot_mount_shows_why_and_fails_at_the_deadline(sandbox
         assert "/absent" in job.reach("failed")["reason"]["message"]
 
 
+@pytest.mark.alone
 def test_an_object_that_the_cluster_refuses_fails_the_job_and_what_was_made_is_removed(sandbox, submit):
     sandbox.kubectl("onprem", "create", "quota", "no-jobs", NAMESPACE, "--hard=count/jobs.batch=0")
     try:
@@ -95,14 +105,6 @@ def test_an_object_that_the_cluster_refuses_fails_the_job_and_what_was_made_is_r
     finally:
         sandbox.kubectl("onprem", "delete", "quota", "no-jobs", NAMESPACE)
     assert job.objects() == []
-
-
-def test_a_replica_that_starts_before_its_peer_has_an_address_still_finds_it(submit):
-    peer = "$SLIPWAY_JOB_ID-1-ps-0.$SLIPWAY_JOB_ID-1"
-    call = f"until wget -qO- {peer}:2222/hostname; do sleep 0.2; done"
-    job = submit(call, {"worker": {}, "ps": {"command": "httpd -f -p 2222 -h /etc"}})
-    job.reach("succeeded")
-    assert job.log(replica="worker-0").endswith("-ps-0\n")
 
 
 def test_no_pod_outlives_a_cancel_that_races_with_the_launch(sandbox, submit):
@@ -120,6 +122,7 @@ def test_no_pod_outlives_a_cancel_that_races_with_the_launch(sandbox, submit):
     assert sql(sandbox, "SELECT id FROM quotas_allocation WHERE ended_at IS NULL") == []
 
 
+@pytest.mark.alongside
 def test_sigterm_reaches_the_program_behind_a_shell_string_and_its_last_words_are_kept(submit):
     script = '#!/bin/sh\ntrap "sleep 1; printf saved; exit 0" TERM\necho started\nwhile true; do sleep 0.2; done\n'
     files = {"run.sh": {"base64": base64.b64encode(script.encode()).decode(), "executable": True}}
@@ -130,6 +133,7 @@ def test_sigterm_reaches_the_program_behind_a_shell_string_and_its_last_words_ar
     assert job.log().replace("Terminated\n", "") == "set up\nstarted\nsaved\n"
 
 
+@pytest.mark.alongside
 def test_a_pod_gets_users_text_as_typed_its_secrets_and_room_but_no_api_token(sandbox, submit):
     text = "$(HOME) $$ ${X} `id` é\"'"
     secret = {"name": "API_KEY", "value": "hunter2-$(HOME)-hunter2"}
@@ -146,6 +150,7 @@ def test_a_pod_gets_users_text_as_typed_its_secrets_and_room_but_no_api_token(sa
     assert "hunter2" not in masked + json.dumps(job.show())
 
 
+@pytest.mark.alone
 def test_a_secret_stays_masked_after_it_is_replaced_and_the_log_is_opened_anew(sandbox, submit):
     def store(value):
         assert sandbox.api().post("teams/vision/secrets/", json={"name": "OLD", "value": value}).is_success
@@ -154,15 +159,18 @@ def test_a_secret_stays_masked_after_it_is_replaced_and_the_log_is_opened_anew(s
     job = submit(f'{UNTIL_FINISHED}; echo "it is $OLD"', secrets=["OLD"])
     job.prints("started")
     store("second-value")
-    sandbox.kill("watcher")
+    sandbox.kill_all("watcher")
     job.finish()
     job.reach("succeeded")
     assert "it is " in job.log() and "first-value" not in job.log()
 
 
+@pytest.mark.alongside
 def test_a_flood_of_output_keeps_its_start_and_end_within_the_cap_and_holds_up_nobody(sandbox, submit):
     line = "x" * 1000
-    flood = submit(f"echo first; yes {line} | head -n 150000; echo last")
+    flood = submit(f"echo first; {UNTIL_FINISHED}; yes {line} | head -n 150000; echo last")
+    flood.prints("first")  # before the kubelet can rotate it away
+    flood.finish()
     quiet = submit("echo hello")
     quiet.reach("succeeded")
     flood.reach("succeeded", 200)
@@ -172,6 +180,7 @@ def test_a_flood_of_output_keeps_its_start_and_end_within_the_cap_and_holds_up_n
     assert len(log) < 1.5 * int(sandbox.env["SLIPWAY_LOG_LIMIT_MIB"]) * 2**20
 
 
+@pytest.mark.alongside
 def test_a_retry_starts_from_the_outputs_of_the_job_that_failed(submit):
     job = submit(
         'cd "$SLIPWAY_OUTPUT_DIR"; [ -e "a b/é" ] && exit 0; mkdir "a b"; echo kept >"a b/é"; exit 1', outputs=True

@@ -1,4 +1,4 @@
-"""Faults that strike one job's pods, logs or outputs. Each test touches only its own job."""
+"""Faults that strike one job's pods, logs or outputs."""
 
 import hashlib
 import json
@@ -13,6 +13,8 @@ from jobs.logs.cursor import GAP
 from tests.e2e.admin import sql
 from tests.e2e.jobs import UNTIL_FINISHED, workers
 from tests.e2e.waiting import wait_for
+
+pytestmark = pytest.mark.alongside
 
 ADMISSION = "admissionregistration.k8s.io"
 GATE = "example.com/held"

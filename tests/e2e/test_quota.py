@@ -1,6 +1,8 @@
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
+import pytest
+
 from tests.e2e.admin import changed, cloud_nodes, empty_the_cloud, sql
 from tests.e2e.checker import Checker
 from tests.e2e.jobs import UNTIL_FINISHED, workers
@@ -71,6 +73,7 @@ def test_a_large_job_behind_a_stream_of_small_ones_starts_no_later_than_promised
     assert moment(large, "starting") <= datetime.fromisoformat(promised)
 
 
+@pytest.mark.alongside
 def test_max_runtime_is_enforced_after_a_warning(submit):
     job = submit(max_runtime="6s")
     assert "max_runtime of 6s" in job.reach("failed")["reason"]["message"]

@@ -31,6 +31,7 @@ def test_two_workers_of_four_gpus_grow_the_cloud_from_zero_and_learn_together(sa
     assert job.objects() == []
 
 
+@pytest.mark.alongside
 def test_a_parameter_server_job_with_an_evaluator_trains_and_its_ps_is_removed(sandbox, submit):
     job = submit.spec(EXAMPLES["parameter-server"].spec(sandbox.image))
     shown = job.reach("succeeded", 400)
@@ -62,6 +63,7 @@ def test_a_checkpointing_job_is_preempted_resumes_is_resized_and_its_model_loads
     assert "shape (None, 10)" in loading.log()
 
 
+@pytest.mark.alongside
 def test_keras_3_under_a_multi_worker_strategy_fails_with_a_hint(sandbox, submit):
     script = (
         "import keras, numpy, tensorflow as tf\n"

@@ -11,6 +11,8 @@ from tests.e2e.jobs import workers
 from tests.e2e.waiting import wait_for
 from tests.faults.chaos import LIMITS, Chaos
 
+pytestmark = pytest.mark.alone
+
 JOBS = int(os.environ.get("SLIPWAY_CHAOS_JOBS", 20))
 SEED = int(os.environ.get("SLIPWAY_CHAOS_SEED", 1))
 

@@ -5,6 +5,7 @@ import signal
 from contextlib import contextmanager, suppress
 
 import httpx
+import pytest
 from celery import Celery
 
 from tests.e2e.admin import sql
@@ -12,21 +13,14 @@ from tests.e2e.checker import Checker
 from tests.e2e.jobs import UNTIL_FINISHED, workers
 from tests.e2e.waiting import wait_for
 
+pytestmark = pytest.mark.alone
+
 COUNTING = 'n=0; until [ -e /tmp/finish ]; do n=$((n + 1)); echo "line $n"; sleep 0.05; done'
-
-
-def copies(sandbox, process):
-    return [path.name for path in (sandbox.home / "pids").glob(f"{process}*")]
-
-
-def kill_all(sandbox, process):
-    for copy in copies(sandbox, process):
-        sandbox.kill(copy)
 
 
 @contextmanager
 def paused(sandbox, process):
-    pids = [sandbox.pid(copy) for copy in copies(sandbox, process)]
+    pids = [sandbox.pid(copy) for copy in sandbox.copies(process)]
     for pid in pids:
         os.kill(pid, signal.SIGSTOP)
     try:
@@ -46,10 +40,28 @@ def is_whole(log):
     return lines == [f"line {number + 1}" for number in range(len(lines))]
 
 
+def test_two_of_each_process_share_the_work(sandbox, submit):
+    def logged(name):
+        log = (sandbox.home / "logs" / f"{name}.log").read_text()
+        return {job.id for job in jobs if f"job={job.id} {'queued' if 'web' in name else 'starting'}: " in log}
+
+    jobs, copies = [], sandbox.copies("web") + sandbox.copies("worker")
+    assert len(copies) == 4
+    while not all(map(logged, copies)):
+        sandbox.api().close()  # a connection stays with the web process that accepted it
+        jobs.append(submit("echo once", workers(gpus=0), on="onprem"))
+        wait_for(lambda: jobs[-1]["attempts"])
+        assert len(jobs) < 40
+    assert not logged("worker") & logged("worker-2")
+    for job in jobs:
+        job.reach("succeeded")
+        assert (job.outcomes(), job.log()) == (["completed"], "once\n")
+
+
 def test_a_log_is_whole_though_the_watcher_is_killed_and_its_stream_cut(sandbox, submit):
     job = submit(COUNTING, on="onprem")
     job.prints("line 10\n")
-    kill_all(sandbox, "watcher")
+    sandbox.kill_all("watcher")
     job.prints(f"line {len(job.log().splitlines()) + 40}\n")
     sandbox.cut("onprem")
     try:
@@ -104,7 +116,7 @@ def test_a_worker_that_dies_between_deleting_pods_and_releasing_quota_is_made_up
     with paused(sandbox, "worker"):
         assert sql(sandbox, "SELECT count FROM quotas_allocation WHERE ended_at IS NULL") == [{"count": 4}]
         wait_for(lambda: not job.objects("pods"))
-        kill_all(sandbox, "worker")
+        sandbox.kill_all("worker")
     job.reach("cancelled")
     assert sql(sandbox, "SELECT count FROM quotas_allocation WHERE ended_at IS NULL") == []
     assert job.objects() == []

@@ -3,10 +3,8 @@
 import json
 import stat
 import subprocess
-from contextlib import suppress
 from pathlib import Path
 
-import httpx
 import pytest
 
 from tests.e2e.sandbox import SLIPWAY, Sandbox, environment
@@ -43,11 +41,7 @@ def progress(sandbox, job):
     return job["state"], len(job["attempts"])
 
 
-def is_ready(sandbox):
-    with suppress(httpx.TransportError):
-        return httpx.get(f"{sandbox.url}/readyz", trust_env=False).status_code == 200
-
-
+@pytest.mark.own_sandbox
 def test_a_kill_leaves_nothing_behind_and_the_next_start_keeps_the_jobs(tmp_path):
     before, others = host(), cgroups()
     with Sandbox.started(tmp_path, example=True) as first:
@@ -68,18 +62,12 @@ def test_a_kill_leaves_nothing_behind_and_the_next_start_keeps_the_jobs(tmp_path
     assert (second.process.returncode, processes & set(living()), own & cgroups()) == (0, set(), set())
 
 
-def test_killed_processes_come_back_and_a_second_sandbox_runs_beside_the_first(tmp_path):
-    with Sandbox.started(tmp_path / "first", SLIPWAY_SANDBOX_COPIES="2") as first:
-        for process in ("web", "web-2", "worker", "beat-2", "watcher", "redis", "postgres"):
-            first.kill(process)
-        wait_for(lambda: is_ready(first), 120)
-
-        # The second one borrows a cluster of the first, as it would a user's own.
-        kubeconfig = tmp_path / "kubeconfig"
-        kubeconfig.write_text(json.loads((first.home / "seed.json").read_text())["kubeconfigs"]["onprem"])
-        images = {"SLIPWAY_EXAMPLE_IMAGE": first.image, "SLIPWAY_HELPER_IMAGE": first.busybox_image}
-        command = [*SLIPWAY, "sandbox", "--port=0", "--once", f"--kubeconfig={kubeconfig}"]
-        result = subprocess.run(command, env=environment(tmp_path / "second", **images), capture_output=True, text=True)
-        assert result.returncode == 0, result.stdout + result.stderr
-        assert "held-out accuracy: 0.9" in result.stdout
-        assert not (tmp_path / "second/clusters").exists()
+def test_a_second_portal_borrows_a_cluster_as_it_would_a_users_own(sandbox, tmp_path):
+    kubeconfig = tmp_path / "kubeconfig"
+    kubeconfig.write_text(json.loads((sandbox.home / "seed.json").read_text())["kubeconfigs"]["onprem"])
+    images = {"SLIPWAY_EXAMPLE_IMAGE": sandbox.image, "SLIPWAY_HELPER_IMAGE": sandbox.busybox_image}
+    command = [*SLIPWAY, "sandbox", "--port=0", "--once", f"--kubeconfig={kubeconfig}"]
+    result = subprocess.run(command, env=environment(tmp_path / "second", **images), capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "held-out accuracy: 0.9" in result.stdout
+    assert not (tmp_path / "second/clusters").exists()
