@@ -11,7 +11,7 @@ from jobs.models import Cluster, Secret
 from portal.accounts.secret_key import checked
 from tests.factories import make_cluster, make_team
 
-OLD, NEW = secrets.token_hex(32), secrets.token_hex(32)
+OLD, NEW = "0123456789abcdef" * 4, "fedcba9876543210" * 4
 
 
 def manage(*args, **variables):
