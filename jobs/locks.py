@@ -1,7 +1,7 @@
 """PostgreSQL advisory locks. They die with their connection, so what they guard must also be safe to repeat."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from django.db import Error, connection
 
@@ -19,8 +19,10 @@ def try_lock(name: str, slots: int = 1) -> Iterator[bool]:
         yield held is not None
     finally:
         if held:
-            with suppress(Error):
+            try:
                 _call("pg_advisory_unlock", held)
+            except Error:
+                connection.close()  # which frees the lock, if the connection still lives
 
 
 def _call(function: str, key: str) -> bool:

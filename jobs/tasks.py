@@ -8,13 +8,15 @@ from jobs import notices, retention, scaling, wakeups
 from jobs.attempts import advance as attempts
 from jobs.attempts import remains
 from jobs.models import Cluster, Installation
-from jobs.scheduling.passes import run_paced
+from jobs.scheduling.pacing import Pacer
 from quotas import budgets
+
+_pacer = Pacer()
 
 
 @shared_task
 def schedule() -> None:
-    run_paced()
+    _pacer.run_pass()
 
 
 @shared_task

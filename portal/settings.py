@@ -120,17 +120,20 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 DATA_UPLOAD_MAX_MEMORY_SIZE = 8 * 2**20
 
 DATABASES = {"default": env.db("DATABASE_URL", "postgres:///slipway")}
-DATABASES["default"]["CONN_HEALTH_CHECKS"] = True
 DATABASES["default"]["OPTIONS"] = {
     "connect_timeout": 5,
+    # Connections are kept, so a server that vanishes without a word must not hold a thread until TCP gives up.
+    **{"tcp_user_timeout": 15_000, "keepalives_idle": 5, "keepalives_interval": 5},
     # A host that freezes would otherwise keep its locks until TCP gives up, hours later.
     "options": "-c idle_in_transaction_session_timeout=60s",
     **DATABASES["default"].get("OPTIONS", {}),
 }
 if env.bool("SLIPWAY_WEB_PROCESS", False):  # set by portal.asgi
-    DATABASES["default"]["OPTIONS"]["pool"] = {"min_size": 2, "max_size": 10, "timeout": 10}
+    DATABASES["default"]["ENGINE"] = "portal.database"
+    # A pool that gives up reconnecting tries again at the next request, and not after ever longer pauses.
+    DATABASES["default"]["OPTIONS"]["pool"] = {"min_size": 2, "max_size": 10, "timeout": 10, "reconnect_timeout": 4}
 else:
-    DATABASES["default"]["CONN_MAX_AGE"] = None
+    DATABASES["default"] |= {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}
 
 vars().update(env.email("EMAIL_URL", "consolemail://"))
 EMAIL_TIMEOUT = 10

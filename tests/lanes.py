@@ -18,6 +18,7 @@ from tests.e2e.waiting import wait_for
 # Limits that are small enough for a test to reach, and two of each process.
 SETTINGS = {"SLIPWAY_LOG_LIMIT_MIB": "4", "SLIPWAY_EVALUATOR_GRACE_SECONDS": "15", "SLIPWAY_SANDBOX_COPIES": "2"}
 _WORKERS = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 0))
+_SIDE_BY_SIDE = pytest.StashKey[bool]()
 _visit = []  # the guest's lock, from its first test to its last
 
 
@@ -39,7 +40,6 @@ def sandbox(request):
             finally:
                 tried.touch()
             yield running
-            stack.enter_context(locked(folder / "visit"))
 
 
 @pytest.fixture
@@ -57,29 +57,29 @@ def turn_at_the_gpus(request):
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_collection_modifyitems(items):
-    has_host = any("sandbox" in item.fixturenames and not _has(item, "alongside") for item in items)
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if "sandbox" in item.fixturenames or _has(item, "own_sandbox"):
-            is_guest = _WORKERS > 1 and has_host and _has(item, "alongside")
-            item.add_marker(pytest.mark.xdist_group("guest" if is_guest else "host"))
+            item.add_marker(pytest.mark.xdist_group("guest" if _has(item, "alongside") else "host"))
     yield
-    items.sort(key=lambda item: (not _has(item, "own_sandbox"), _has(item, "alone"), _lane(item)))
+    items.sort(key=lambda item: (not _has(item, "own_sandbox"), _has(item, "alone")))
+    hosted = any(_lane(item) == "host" and "sandbox" in item.fixturenames for item in items)
+    config.stash[_SIDE_BY_SIDE] = _WORKERS > 1 and hosted  # or else whoever needs the sandbox starts it
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item, nextitem):
-    folder = _shared_folder(item.config)
+    folder, lane = _shared_folder(item.config), _lane(item) if item.config.stash[_SIDE_BY_SIDE] else ""
     with ExitStack() as stack:
-        if _lane(item) == "guest":
+        if lane == "guest":
             if not _visit:
                 _visit.append(ExitStack())
                 _visit[0].enter_context(locked(folder / "visit"))
             if _lane(nextitem) != "guest":
                 stack.push(_visit[0])
                 stack.callback(_visit.clear)
-        elif _lane(item) == "host":
-            if _has(item, "alone"):
+        elif lane == "host":
+            if _has(item, "alone") or _lane(nextitem) != "host":  # the sandbox may stop after the host's last test
                 with locked(folder / "visit"):
                     pass
             stack.enter_context(locked(folder / "gpus"))

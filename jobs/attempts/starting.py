@@ -9,7 +9,7 @@ from jobs.attempts.remains import yield_to_stranger
 from jobs.attempts.step import Seconds, Step
 from jobs.attempts.verdicts import IMAGE_REASONS, Verdict, bad_image
 from jobs.clusters.client import Refused
-from jobs.clusters.pods import GATED, UNSCHEDULABLE
+from jobs.clusters.pods import GATED, HELD, UNSCHEDULABLE
 from jobs.clusters.scalers import scaler_of
 from jobs.models import Replica
 from jobs.spec import SpecError
@@ -118,7 +118,7 @@ def _too_late(step: Step) -> Verdict:
     pending, job = _most_hindered(step.replicas), step.attempt.job
     if job.reason_code == Cause.REFUSED:
         return Verdict(Cause.REFUSED, f"{late} {job.reason_message}")
-    if not pending or pending.reason in (GATED, UNSCHEDULABLE):
+    if not pending or pending.reason in (GATED, HELD, UNSCHEDULABLE):
         return Verdict(Cause.UNSCHEDULABLE, f"{late} {step.cluster} did not make or place all of its pods.")
     if pending.reason in IMAGE_REASONS:
         return bad_image(pending)

@@ -1,9 +1,7 @@
 """One scheduling pass: a snapshot, a plan, and its writes, in one transaction."""
 
-import time
 from collections.abc import Iterable
 from datetime import datetime
-from threading import Lock
 
 from django.db import transaction
 from django.utils import timezone
@@ -20,22 +18,11 @@ from jobs.states import Cause, State
 
 # Behind the front of the lines. Admissions commit with them, so the rest are left to a pass that follows at once.
 MOST_EXPLANATIONS = 500
-_CHEAP_SECONDS = 0.025
-_LONGEST_REST_SECONDS = 1
-_turn = Lock()
-
-
-def run_paced() -> None:
-    """A pass and, if it was costly, a rest. So a burst is served in batches, and launches get their turn."""
-    with _turn:
-        began = time.thread_time()
-        run_pass()
-        excess = time.thread_time() - began - _CHEAP_SECONDS
-        time.sleep(min(max(20 * excess, 0), _LONGEST_REST_SECONDS))
 
 
 @transaction.atomic
-def run_pass() -> None:
+def run_pass() -> int:
+    """Returns how many jobs it was the first to see."""
     locks.lock_for_transaction("schedule")
     wakeups.pass_begins()
     now = timezone.now()
@@ -44,6 +31,7 @@ def run_pass() -> None:
     timing = {"scheduled_at": now, "pass_duration": timezone.now() - now}
     if not Installation.objects.filter(pk=1).update(**timing):
         Installation.objects.update_or_create(pk=1, defaults=timing)
+    return sum(told.code == "submitted" for told in reading.told.values())
 
 
 def apply(decided: Plan, reading: Reading, now: datetime) -> None:

@@ -119,8 +119,7 @@ class Leader(Thread):
                 self._inventory.see_pods(news)
                 if isinstance(news, Listed):
                     replicas.record(self._lease, seen)
-                    seen = [Changed(pod, deleted=False) for pod in news.items if isinstance(pod, ReplicaPod)]
-                    replicas.record_absences(self._lease, {change.item.uid for change in seen})
+                    seen = replicas.compare(self._lease, [pod for pod in news.items if isinstance(pod, ReplicaPod)])
                 elif isinstance(news.item, ReplicaPod):
                     seen.append(news)
         self._inventory.store(self._lease)

@@ -1,7 +1,7 @@
 """Turns what pods show into Replica rows, and those into the next step of their attempt."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence, Set
 
 from django.utils import timezone
 
@@ -37,10 +37,28 @@ def is_hindered(replica: Replica | Status) -> bool:
     return replica.state == ReplicaState.PENDING and bool(replica.reason == GATED or replica.message)
 
 
-def record_absences(lease: Lease, present: Set[str]) -> None:
-    """After a list: a pod that it lacks went while nobody was watching."""
-    alive = Replica.objects.filter(attempt__pool__cluster=lease.cluster_id, attempt__ended_at=None, alive=True)
-    for job_id in {job_id for job_id, uid in alive.values_list("attempt__job", "pod_uid") if uid not in present}:
+def compare(lease: Lease, listed: Sequence[ReplicaPod]) -> list[Changed[ReplicaPod]]:
+    """After a list: records the pods that went while nobody was watching, and returns those that have changed."""
+    seen = Replica.objects.filter(attempt__pool__cluster=lease.cluster_id, attempt__ended_at=None).exclude(pod_uid="")
+    rows = seen.order_by().values_list("pod_uid", "attempt__job", "alive", "node", "state", "reason", "message")
+    stored = {row[0]: row[1:] for row in rows}
+    present = {pod.uid for pod in listed}
+    _record_absences(lease, {row[0] for uid, row in stored.items() if row[1] and uid not in present}, present)
+
+    def is_known(pod: ReplicaPod) -> bool:
+        now = (pod.job_id, pod.alive, pod.node, pod.status.state, pod.status.reason, pod.status.message)
+        return stored.get(pod.uid) == now and pod.status.state not in ENDED  # an exit code may follow an end
+
+    return [Changed(pod, deleted=False) for pod in listed if not is_known(pod)]
+
+
+def with_open_logs(cluster_id: int) -> list[int]:
+    replicas = Replica.objects.filter(log_open=True, attempt__pool__cluster=cluster_id)
+    return list(replicas.values_list("pk", flat=True))
+
+
+def _record_absences(lease: Lease, job_ids: Iterable[str], present: Set[str]) -> None:
+    for job_id in job_ids:
         with lease.writing():
             for attempt in lifecycle.lock_open([job_id], lease.cluster_id):
                 replicas = list(attempt.replicas.all())
@@ -49,11 +67,6 @@ def record_absences(lease: Lease, present: Set[str]) -> None:
                         _vanish(replica)
                         replica.save(update_fields=_OBSERVED)
                 _react(attempt, replicas)
-
-
-def with_open_logs(cluster_id: int) -> list[int]:
-    replicas = Replica.objects.filter(log_open=True, attempt__pool__cluster=cluster_id)
-    return list(replicas.values_list("pk", flat=True))
 
 
 def _record(attempt: Attempt, changes: list[Changed[ReplicaPod]]) -> list[int]:

@@ -1,4 +1,7 @@
-"""Pages and routes with 1,000,000 finished jobs, against 1,000. Either lot spans two years and ten teams."""
+"""Pages and routes with 1,000,000 finished jobs, against 1,000. Either lot spans two years and ten teams.
+
+Each team has seven members and three clusters with a price each, and one job in eleven has failed.
+"""
 
 import time
 
@@ -9,7 +12,7 @@ from jobs import lifecycle, submission
 from jobs.models import Attempt, Event, Job, Replica
 from jobs.scheduling.passes import run_pass
 from jobs.states import Cause
-from quotas.models import Allocation
+from quotas.models import Allocation, Team
 from tests.benchmarks.databases import use, use_copy
 from tests.benchmarks.figures import compared
 from tests.factories import make_pool, make_team, make_user
@@ -20,6 +23,8 @@ SIZES = {"small": 1000, "large": 1_000_000}
 def run(rounds=15):
     make_pool()
     user = make_user("vision-user", *[make_team(f"team-{number}") for number in range(10)][:1])
+    for number in range(6):
+        make_user(f"member-{number}", Team.objects.get(slug="team-0"))
     job = submission.submit({"name": "a", "image": "a", "roles": {"worker": {"gpus": 1}}}, user)
     run_pass()
     lifecycle.stop(job.attempts.get(), Cause.COMPLETED, "Done.")
@@ -45,9 +50,12 @@ def run(rounds=15):
 def _multiply(size):
     """Copies the one real job, with its attempt, replica, allocation and first event."""
     at, key, team = f"now() - interval '2 years' * n / {size}", "'j' || n", "team_id + mod(n, 10)"
+    state = "CASE WHEN mod(n, 11) = 0 THEN 'failed' ELSE state END"
+    held = {"started_at": f"{at} - interval '1 hour'", "ended_at": at, "cluster": "mod(n, 3)", "price": "mod(n, 3)"}
     copies = {
-        Job: {"id": key, "team_id": team, "created_at": at, "finished_at": at},
-        Allocation: {"id": "n + 1", "team_id": team, "started_at": f"{at} - interval '1 hour'", "ended_at": at},
+        Job: {"id": key, "team_id": team, "owner_id": "owner_id + mod(n, 7)", "state": state}
+        | {"created_at": at, "finished_at": at},
+        Allocation: {"id": "n + 1", "team_id": team, "member_id": "member_id + mod(n, 7)"} | held,
         Attempt: {"id": "n + 1", "job_id": key, "allocation_id": "n + 1"},
         Replica: {"id": "n + 1", "attempt_id": "n + 1"},
         Event: {"id": "n + 10", "job_id": key},

@@ -1,4 +1,7 @@
-"""The watcher's full list of 7,500 simulated nodes and 20,000 pods on a real API server, against the raw lists."""
+"""The watcher's full list of 7,500 simulated nodes and 20,000 pods on a real API server, against the raw lists.
+
+Four pods in five are replicas of 2,000 open attempts, and the rest are other owners'.
+"""
 
 import os
 import re
@@ -12,17 +15,21 @@ from pathlib import Path
 
 from django.conf import settings
 
-from jobs.models import Cluster, Node
+from jobs import lifecycle
+from jobs.models import Cluster, Installation, Node, Replica
+from jobs.scheduling.passes import run_pass
+from jobs.workloads import ATTEMPT_LABEL, INDEX_ANNOTATION, INSTALLATION_LABEL, JOB_LABEL, ROLE_LABEL
 from portal.sandbox import clusters
 from portal.sandbox.home import Home
 from tests.benchmarks.figures import compared, megabytes
 from tests.benchmarks.rig import GPU, direct_client
 from tests.benchmarks.simulated_nodes import status
 from tests.e2e.waiting import wait_for
-from tests.factories import make_cluster, make_pool
+from tests.factories import make_cluster, make_pool, make_team, make_user
+from tests.jobs.scheduling.rows import unsaved
 from tests.sandbox.test_supervisor import descendants
 
-NODES, PODS = 7500, 20_000
+NODES, PODS, ATTEMPTS, REPLICAS = 7500, 20_000, 2000, 8
 
 
 def run(rounds=5):
@@ -31,13 +38,14 @@ def run(rounds=5):
             client = direct_client(cluster.kubeconfig)
             wait_for(lambda: client.get("/api/v1/namespaces/default/serviceaccounts").json()["items"])
         _pause_controllers()
-        _fill(client)
-        make_cluster(seen_at=None, kubeconfig_file=str(cluster.kubeconfig))
-        make_pool(nodes=0)
+        make_cluster(kubeconfig_file=str(cluster.kubeconfig))
+        _fill(client, _admit())
+        Cluster.objects.update(seen_at=None)
         command = [sys.executable, "-m", "django", "watch"]
         with subprocess.Popen(command, env=os.environ | _own_services()) as watcher:
             try:
                 wait_for(lambda: Node.objects.count() == NODES and Cluster.objects.get().seen_at, 300, every=1)
+                wait_for(lambda: not Replica.objects.filter(pod_uid="").exists(), 300, every=1)
                 raw, relisted = zip(*((_fetch(client), _relist(number)) for number in range(rounds)), strict=True)
                 return compared(relisted, raw) | {"watcher_peak_megabytes": megabytes(watcher.pid, "VmHWM")}
             finally:
@@ -51,7 +59,22 @@ def _pause_controllers():
             os.kill(pid, signal.SIGSTOP)
 
 
-def _fill(client):
+def _admit():
+    """Returns the labels and annotations of each replica's pod."""
+    make_pool(nodes=ATTEMPTS * REPLICAS // 4)
+    team = make_team(limit=PODS)
+    owner = make_user("vision-user", team)
+    lifecycle.enqueue([unsaved(team, owner, REPLICAS, 1) for _ in range(ATTEMPTS)])
+    run_pass()
+    common = {INSTALLATION_LABEL: Installation.get().label, ATTEMPT_LABEL: "1", ROLE_LABEL: "worker"}
+    return [
+        {"labels": common | {JOB_LABEL: job}, "annotations": {INDEX_ANNOTATION: str(index)}}
+        for job, index in Replica.objects.values_list("attempt__job", "index")
+    ]
+
+
+def _fill(client, replicas):
+    assert len(replicas) == ATTEMPTS * REPLICAS
     container = {"name": "main", "image": "other", "resources": {"limits": {GPU: "1", "cpu": "4", "memory": "16Gi"}}}
 
     def node(number):
@@ -59,7 +82,8 @@ def _fill(client):
 
     def pod(number):
         spec = {"nodeName": f"node-{number % NODES}", "containers": [container]}
-        client.post("/api/v1/namespaces/default/pods", json={"metadata": {"name": f"pod-{number}"}, "spec": spec})
+        metadata = {"name": f"pod-{number}"} | (replicas[number] if number < len(replicas) else {})
+        client.post("/api/v1/namespaces/default/pods", json={"metadata": metadata, "spec": spec})
 
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(node, range(NODES)))
@@ -67,14 +91,19 @@ def _fill(client):
 
 
 def _fetch(client):
-    began = time.perf_counter()
-    for kind in ("nodes", "pods"):
+    """Both lists at once, as the watcher does."""
+
+    def fetch(kind):
         query = {"limit": 500}
         while True:
             head = client.get(f"/api/v1/{kind}", params=query, headers={"Accept-Encoding": "identity"}).content[:1000]
             if not (token := re.search(rb'"continue":"([^"]+)"', head)):
-                break
+                return
             query["continue"] = token[1].decode()
+
+    began = time.perf_counter()
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(fetch, ("nodes", "pods")))
     return time.perf_counter() - began
 
 

@@ -10,6 +10,7 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 
+from django.db.models import Min
 from django.utils import timezone
 
 from jobs import submission
@@ -46,7 +47,12 @@ def _measure(api, count, seconds):
         last = LogChunk.objects.filter(replica__in=ids).order_by("replica_id", "-pk").distinct("replica_id")
         # A chunk's first line has waited longest.
         lags = [at.timestamp() - float(text.split()[0]) for at, text in last.values_list("replica__printed_at", "text")]
-    return {"median_lag_s": round(statistics.median(lags), 2), "worst_lag_s": round(max(lags), 2)}
+        silence = timezone.now() - Replica.objects.filter(pk__in=ids).aggregate(oldest=Min("printed_at"))["oldest"]
+    return {
+        "longest_silence_s": round(silence.total_seconds(), 1),
+        "median_lag_s": round(statistics.median(lags), 2),
+        "worst_lag_s": round(max(lags), 2),
+    }
 
 
 def _serve(listener):

@@ -40,7 +40,7 @@ class Job:
         def arrived(job):
             return job["state"] in FINAL or (job["state"] == state and attempt in (None, len(job["attempts"])))
 
-        job = wait_for(self.show, timeout, until=arrived)
+        job = wait_for(self.show, timeout, until=arrived, every=0.3)
         assert job["state"] == state, f"{job['reason']}\n{self.log()[-3000:]}"
         return job
 

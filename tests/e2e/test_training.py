@@ -43,7 +43,7 @@ def test_a_parameter_server_job_with_an_evaluator_trains_and_its_ps_is_removed(s
 
 def test_a_checkpointing_job_is_preempted_resumes_is_resized_and_its_model_loads(sandbox, submit):
     spec = EXAMPLES["checkpointing"].spec(sandbox.image) | {"priority": "low", "placement": {"clusters": ["onprem"]}}
-    job = submit.spec(spec | {"env": spec["env"] | {"EPOCHS": "24"}})
+    job = submit.spec(spec | {"env": spec["env"] | {"EPOCHS": "16"}})
     job.prints("Epoch 3/", 300)
 
     submit("true", workers(1, 4), on="onprem", priority="high").reach("succeeded")

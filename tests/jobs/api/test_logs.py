@@ -2,7 +2,9 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+import httpx
 import pytest
+from django.db import connection
 from django.utils import timezone
 
 from jobs import lifecycle
@@ -108,7 +110,23 @@ def test_losing_the_token_ends_an_open_stream(http, user, route):
         Token.objects.update(revoked_at=timezone.now())
         reading = thread.submit(response.read)
         wait_for(lambda: say(job, "more\n") or reading.done())
-        assert b"event: end" not in reading.result()
+        if route == "stream/":
+            assert b"event: end" not in reading.result()
+        else:
+            assert isinstance(reading.exception(), httpx.RemoteProtocolError)
+
+
+def test_a_request_is_served_though_every_pooled_connection_has_died(http):
+    others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+    with ThreadPoolExecutor(10) as threads, connection.cursor() as cursor:
+
+        def pooled():
+            list(threads.map(http.get, ["jobs/"] * 30))
+            return cursor.execute(f"SELECT count(*) {others}").fetchone()[0]
+
+        wait_for(pooled, until=lambda count: count >= 6)
+        cursor.execute(f"SELECT pg_terminate_backend(pid, 5000) {others}")
+    assert http.get("jobs/").status_code == 200
 
 
 def test_thirty_open_streams_leave_connections_for_a_submission(http, user):

@@ -9,6 +9,7 @@ from jobs import lifecycle, upkeep
 from jobs.attempts.advance import advance, advance_due
 from jobs.attempts.launching import manifests
 from jobs.clusters.namespaces import Namespace
+from jobs.clusters.pods import HELD
 from jobs.logs.cursor import GAP
 from jobs.models import Attempt, Cluster, Job, LogChunk, Notice, Pool
 from jobs.scheduling.passes import run_pass
@@ -59,6 +60,14 @@ def test_a_scalers_error_stays_out_of_what_members_read(admitted, deadline):
     advance(attempt.pk)
     said = attempt.job.events.last()
     assert said.code in ("scaler_error", "not_delivered") and "10.0.0.1" not in said.message
+
+
+def test_a_pod_that_another_controller_holds_past_the_deadline_is_no_fault_of_the_job(admitted):
+    attempt = admitted()
+    attempt.replicas.update(state="pending", reason=HELD, message="It waits behind example.com/held.")
+    Cluster.objects.update(start_deadline=timedelta(0))
+    advance(attempt.pk)
+    assert Attempt.objects.get().cause == Cause.UNSCHEDULABLE
 
 
 def test_the_time_limit_is_not_called_on_an_attempt_that_cannot_be_seen(admitted):

@@ -53,8 +53,15 @@ def test_an_exit_that_the_kubelet_later_owns_up_to_is_an_eviction(admitted, leas
 def test_a_pod_that_a_new_list_lacks_has_gone(admitted, lease):
     job = admitted().job_id
     see(lease, pod(job=job), pod(job=job, index=1))
-    replicas.record_absences(lease, {f"{job}-0"})
+    assert replicas.compare(lease, [pod(job=job)]) == []
     assert Attempt.objects.values_list("cause", "culprit").get() == ("evicted", "worker-1")
+
+
+def test_of_a_new_list_only_the_pods_that_have_changed_are_written(admitted, lease):
+    job = admitted().job_id
+    see(lease, pod(job=job), pod(None, "Pending", job=job, index=1))
+    listed = [pod(job=job), pod(job=job, index=1)]
+    assert replicas.compare(lease, listed) == [Changed(listed[1], deleted=False)]
 
 
 def test_a_leader_whose_lease_has_passed_to_another_writes_nothing(admitted, lease):
