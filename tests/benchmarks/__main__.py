@@ -6,12 +6,13 @@ import os
 import resource
 import sys
 import tempfile
+from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 
 import django
 
-from tests.benchmarks.databases import own_services
+from tests.benchmarks.databases import own_postgres, own_redis
 from tests.benchmarks.rig import Rig
 from tests.e2e.jobs import Submitter
 from tests.e2e.sandbox import Sandbox
@@ -39,12 +40,10 @@ def main(names):
             rig = Rig(sandbox)
             for name in chosen:
                 report(name, rig, Submitter(sandbox, name))
-    for name in names:
-        if name in ON_A_DATABASE:
-            with own_services():
+    with own_redis():
+        for name in (name for name in names if name not in ON_A_SANDBOX):
+            with own_postgres() if name in ON_A_DATABASE else nullcontext():
                 report(name)
-        elif name not in ON_A_SANDBOX:
-            report(name)
 
 
 main(sys.argv[1:] or list(MODULES))

@@ -1,7 +1,7 @@
 """A PostgreSQL and a Redis of a benchmark's own. Sizes that take turns live in databases of one server."""
 
 import tempfile
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import environ
@@ -13,15 +13,19 @@ from portal.sandbox import services
 
 
 @contextmanager
-def own_services():
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        database = stack.enter_context(services.postgres(folder / "postgres"))
-        connection.settings_dict.update(environ.Env.db_url_config(database))
-        settings.REDIS_URL = settings.CELERY_BROKER_URL = stack.enter_context(services.redis(folder / "redis"))
-        with closing(connection):
-            call_command("migrate", verbosity=0)
-            yield
+def own_redis():
+    """One for the whole run, since Celery keeps the first address that it is given."""
+    with tempfile.TemporaryDirectory() as folder, services.redis(Path(folder)) as url:
+        settings.REDIS_URL = settings.CELERY_BROKER_URL = url
+        yield
+
+
+@contextmanager
+def own_postgres():
+    with tempfile.TemporaryDirectory() as folder, services.postgres(Path(folder)) as url, closing(connection):
+        connection.settings_dict.update(environ.Env.db_url_config(url))
+        call_command("migrate", verbosity=0)
+        yield
 
 
 def use_copy(name):
