@@ -6,11 +6,15 @@ from contextlib import suppress
 
 import pytest
 
+from portal.sandbox import debian
+
 
 @pytest.fixture(scope="session")
 def busybox(tmp_path_factory):
     """A folder with busybox's programs, as in the helper image."""
-    program = shutil.which("busybox") or pytest.skip("busybox is not installed")
+    if not (shutil.which("apt-get") or shutil.which("busybox")):
+        pytest.skip("busybox is not installed")
+    program = shutil.which("busybox") or debian.binaries() / "busybox"
     folder = tmp_path_factory.mktemp("busybox")
     subprocess.run([program, "--install", "-s", folder], check=True)
     return folder
