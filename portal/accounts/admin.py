@@ -8,6 +8,7 @@ from django.http import HttpRequest
 
 from portal.accounts import tokens
 from portal.accounts.models import Token, User
+from quotas.admin.large import ReadOnlyAdmin
 from quotas.models import Membership
 
 
@@ -45,7 +46,7 @@ class UserAdmin(auth_admin.UserAdmin):
 
 
 @admin.register(Token)
-class TokenAdmin(admin.ModelAdmin):
+class TokenAdmin(ReadOnlyAdmin):
     list_display = fields = ("name", "user", "created_at", "expires_at", "last_used_at", "revoked_at")
     list_filter = [("revoked_at", admin.EmptyFieldListFilter)]
     list_select_related = ["user"]
@@ -58,12 +59,3 @@ class TokenAdmin(admin.ModelAdmin):
         for token in live:
             tokens.revoke(token)
         self.message_user(request, f"Tokens revoked: {len(live)}.")
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
-
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False

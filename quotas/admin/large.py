@@ -15,16 +15,7 @@ class CappedPaginator(Paginator):
         return cast(QuerySet, self.object_list).order_by().values("pk")[: self.cap].count()
 
 
-class LargeTableAdmin(admin.ModelAdmin):
-    """Read-only, and with nothing that counts or sorts the whole table."""
-
-    change_list_template = "admin/large_change_list.html"
-    paginator = CappedPaginator
-    show_full_result_count = False
-    show_facets = admin.ShowFacets.NEVER
-    sortable_by = ()
-    ordering = ["-pk"]
-
+class ReadOnlyAdmin(admin.ModelAdmin):
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
 
@@ -33,3 +24,14 @@ class LargeTableAdmin(admin.ModelAdmin):
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
+
+
+class LargeTableAdmin(ReadOnlyAdmin):
+    """With nothing that counts or sorts the whole table."""
+
+    change_list_template = "admin/large_change_list.html"
+    paginator = CappedPaginator
+    show_full_result_count = False
+    show_facets = admin.ShowFacets.NEVER
+    sortable_by = ()
+    ordering = ["-pk"]

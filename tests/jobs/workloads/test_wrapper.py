@@ -31,7 +31,8 @@ PROGRAM = f"{sys.executable} train.py"
 @pytest.fixture(params=["/bin/sh", "bash", "busybox"])
 def run(request, start, tmp_path):
     (tmp_path / "train.py").write_text(TRAIN)
-    shell = shutil.which(request.param) or pytest.skip(f"{request.param} is not installed")
+    program = request.getfixturevalue("busybox") / "sh" if request.param == "busybox" else request.param
+    shell = shutil.which(program) or pytest.skip(f"{program} is not installed")
     (sh := tmp_path / "sh").symlink_to(shell)
 
     def run(role="worker", index=0, **spec):
