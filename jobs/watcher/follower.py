@@ -94,8 +94,11 @@ class Follower:
         while source:
             reader = Reader(storing.cursor_of(source.replica))
             try:
+                was_behind, began_at = flooded, reader.cursor
                 flooded = await self._read(source, reader, skip_ahead=flooded)
                 drained = None if flooded else reader
+                if was_behind and reader.cursor == began_at:  # the kubelet has rotated the rest of the flood away
+                    await self._store(source, GAP, reader)
             except Refused as refusal:
                 if refusal.status not in (400, 404):
                     raise

@@ -168,11 +168,14 @@ def test_a_secret_stays_masked_after_it_is_replaced_and_the_log_is_opened_anew(s
 @pytest.mark.alongside
 def test_a_flood_of_output_keeps_its_start_and_end_within_the_cap_and_holds_up_nobody(sandbox, submit):
     line = "x" * 1000
-    flood = submit(f"echo first; {UNTIL_FINISHED}; yes {line} | head -n 150000; echo last")
-    flood.prints("first")  # before the kubelet can rotate it away
+    calm = "rm /tmp/finish; until [ -e /tmp/finish ]; do echo calm; sleep 0.2; done"
+    flood = submit(f"echo first; {UNTIL_FINISHED}; yes {line} | head -n 150000; {calm}; echo last")
+    flood.prints("first")  # the kubelet may rotate away any line that has not been read
     flood.finish()
     quiet = submit("echo hello")
     quiet.reach("succeeded")
+    wait_for(flood.log, 120, until=lambda log: log.endswith("calm\n"), every=1)
+    flood.finish()
     flood.reach("succeeded", 200)
     log = flood.log()
     assert quiet.log() == "hello\n"
