@@ -1,8 +1,12 @@
 """Finding what a request names. Another team's is not found."""
 
-from django.http import HttpRequest
-from django.shortcuts import get_object_or_404
+from collections.abc import Callable
+from functools import wraps
 
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+
+from jobs import rates
 from jobs.models import Job
 from jobs.spec.problems import clip
 from quotas.models import Team
@@ -20,6 +24,20 @@ def teams_for(request: HttpRequest) -> list[Team]:
     """The one that `?team=` names, or all that the viewer can see."""
     slug = request.GET.get("team")
     return [team_for(request, slug)] if slug else list(Team.objects.visible_to(request.user))
+
+
+def rate_limited(view: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
+    """For the views that read a spec, which is costly."""
+
+    @wraps(view)
+    def limited(request: HttpRequest) -> HttpResponse:
+        if request.method == "POST" and (wait := rates.count(request.user)):
+            response = render(request, "429.html", {"rule": rates.rule()}, status=429)
+            response["Retry-After"] = wait
+            return response
+        return view(request)
+
+    return limited
 
 
 def number(text: str | None) -> int:

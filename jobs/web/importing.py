@@ -18,6 +18,7 @@ from jobs.web.submit import form_page
 
 
 @login_required
+@access.rate_limited
 @require_http_methods(["GET", "HEAD", "POST"])
 def import_page(request: HttpRequest) -> HttpResponse:
     context: dict[str, Any] = {"text": request.POST.get("text", "")}

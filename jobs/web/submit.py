@@ -28,6 +28,7 @@ from quotas.models import Team, Viewer
 
 
 @login_required
+@access.rate_limited
 @require_http_methods(["GET", "HEAD", "POST"])
 def submit(request: HttpRequest) -> HttpResponse:
     if request.method != "POST":
@@ -45,6 +46,7 @@ def submit(request: HttpRequest) -> HttpResponse:
 
 
 @login_required
+@access.rate_limited
 @require_POST
 def preview(request: HttpRequest) -> HttpResponse:
     # The answer depends on neither, so it need not wait for them.
@@ -59,6 +61,7 @@ def preview(request: HttpRequest) -> HttpResponse:
 
 
 @login_required
+@access.rate_limited
 @require_POST
 def export(request: HttpRequest) -> HttpResponse:
     form, kind, text = SpecForm(request.POST), request.GET.get("as", ""), ""
@@ -71,6 +74,7 @@ def export(request: HttpRequest) -> HttpResponse:
 
 
 @login_required
+@access.rate_limited
 @require_POST
 def save_template(request: HttpRequest) -> HttpResponse:
     form, saved = SpecForm(request.POST), None

@@ -8,8 +8,8 @@ from django.db import OperationalError
 from django.test import Client
 from django.urls import reverse
 
-from jobs import submission, sweeps, wakeups
-from jobs.api import limits, urls
+from jobs import rates, submission, sweeps, wakeups
+from jobs.api import urls
 from jobs.api.body_limit import limit_body
 from jobs.models import Job
 from jobs.spec.limits import MAX_DOCUMENT_BYTES, MIB
@@ -74,7 +74,8 @@ def test_a_browser_session_needs_its_csrf_token(user):
     assert "CSRF" in errors(browser.post("/api/v1/jobs/", spec(), "application/json"), 403)[""]
 
 
-def test_past_the_rate_a_user_is_told_when_to_come_back(api, team, settings):
+def test_past_the_rate_a_user_is_told_when_to_come_back(api, team, settings, monkeypatch):
+    monkeypatch.setattr(rates, "_resting_until", 0.0)
     wakeups.redis().flushdb()
     settings.SLIPWAY_API_RATE = 3
     assert [api.get("me/").status_code for _ in range(3)] == [200] * 3
@@ -84,7 +85,7 @@ def test_past_the_rate_a_user_is_told_when_to_come_back(api, team, settings):
 
 
 def test_with_redis_down_requests_pass(api, settings, monkeypatch, tmp_path):
-    monkeypatch.setattr(limits.RateLimit, "_resting_until", 0.0)
+    monkeypatch.setattr(rates, "_resting_until", 0.0)
     settings.REDIS_URL, settings.SLIPWAY_API_RATE = f"unix://{tmp_path}/gone", 1
     assert [api.post("jobs/", spec()).status_code for _ in range(3)] == [201] * 3
 

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
+from jobs import rates, wakeups
 from jobs.models import Job, Sweep, Template
 from jobs.spec import parse_spec, read_document
 from jobs.submission import spec_of
@@ -97,3 +98,13 @@ def test_no_text_in_any_field_is_a_server_error(client, ada, text):
             assert client.post("/jobs/new/preview/", TYPED | {path: text}).status_code == 200, path
     assert client.post("/jobs/new/", dict.fromkeys(FIELDS, text)).status_code == 200
     assert client.post("/jobs/import/", {"text": text}).status_code == 200
+
+
+def test_the_form_counts_against_the_rate_of_requests(client, ada, settings, monkeypatch):
+    monkeypatch.setattr(rates, "_resting_until", 0.0)
+    wakeups.redis().flushdb()
+    settings.SLIPWAY_API_RATE = 1
+    assert client.post("/jobs/new/preview/", TYPED).status_code == 200
+    response = client.post("/jobs/new/", TYPED)
+    assert response.status_code == 429 and int(response["Retry-After"]) > 0
+    assert not Job.objects.exists()
