@@ -7,6 +7,7 @@ from django.conf import settings
 from redis import RedisError
 
 from jobs import wakeups
+from jobs.spec.units import counted
 from quotas.models import Viewer
 
 log = logging.getLogger(__name__)
@@ -36,4 +37,4 @@ def count(user: Viewer) -> int:
 
 
 def rule() -> str:
-    return f"A user may send {settings.SLIPWAY_API_RATE:,} requests a minute."
+    return f"A user may send {counted(settings.SLIPWAY_API_RATE, 'request')} a minute."
