@@ -61,7 +61,8 @@ def money(amount: Decimal) -> str:
 
 
 def budgets_of(teams: Iterable[Team], now: datetime) -> list[Budget]:
-    by_id = {team.pk: team for team in teams}
+    if not (by_id := {team.pk: team for team in teams}):
+        return []
     quotas = Quota.objects.filter(team__in=by_id).exclude(monthly_gpu_hours=None)
     limits: list[tuple[Team, str | None, Decimal]] = [
         *((team, None, team.monthly_budget) for team in by_id.values() if team.monthly_budget is not None),

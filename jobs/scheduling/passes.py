@@ -43,7 +43,7 @@ def apply(decided: Plan, reading: Reading, now: datetime) -> None:
     old_holds = {hold.job_id: hold for hold in reading.snapshot.holds}
     holds = [hold for hold in decided.holds if not _same(hold, old_holds.get(hold.job_id))]
     lapsed = old_holds.keys() - {hold.job_id for hold in decided.holds}
-    untold = _untold_resizes(decided)
+    untold = _untold_resizes(decided) if decided.waiting_resizes else []
 
     unchanged = _lock(
         reading,
@@ -68,7 +68,8 @@ def apply(decided: Plan, reading: Reading, now: datetime) -> None:
     for waited, nodes, zone in decided.bindings:
         lifecycle.bind(_handle(waited), nodes, zone)
     _admit(decided, reading, unchanged)
-    _store_holds([hold for hold in holds if hold.job_id in unchanged], lapsed)
+    if holds or lapsed:
+        _store_holds([hold for hold in holds if hold.job_id in unchanged], lapsed)
     if news:
         lifecycle.explain(news)
     for size in decided.sizes:
@@ -168,6 +169,8 @@ def _store_holds(holds: list[model.Hold], lapsed: Iterable[str]) -> None:
 
 def _size_pool(size: PoolSize, now: datetime) -> None:
     def update(names: list[str], **fields: object) -> int:
+        if not names:
+            return 0
         # A watcher that has a node locked may be waiting for one of our jobs, so that node is left to the next pass.
         nodes = Node.objects.filter(pool=size.pool.id, name__in=names).select_for_update(no_key=True, skip_locked=True)
         return Node.objects.filter(pk__in=list(nodes.values_list("pk", flat=True))).update(**fields)
