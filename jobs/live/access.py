@@ -5,11 +5,10 @@ from collections.abc import Collection
 from typing import Any
 
 from django.contrib.auth import get_user_model
+from django.core.exceptions import PermissionDenied
 
 from quotas.models import Team
 
-# Raised in a download, which breaks its connection. After an orderly end, a part would pass for the whole.
-LOST = "The user lost access during a download."
 _TRUSTED_SECONDS = 1
 
 
@@ -24,6 +23,11 @@ class Access:
                 return False
             self._checked_at = time.monotonic()
         return True
+
+    def require(self) -> None:
+        """For a download, whose connection this breaks. After an orderly end, a part would pass for the whole."""
+        if not self.lasts():
+            raise PermissionDenied("The user lost access during a download.")
 
     def _ask(self) -> bool:
         request = self._request

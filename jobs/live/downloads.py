@@ -8,13 +8,12 @@ from threading import Timer
 from typing import Any, TypeVar
 
 from asgiref.sync import sync_to_async
-from django.core.exceptions import PermissionDenied
 from django.db import connections
 from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
 from jobs import outputs
-from jobs.live.access import LOST, Access
+from jobs.live.access import Access
 from jobs.live.streams import Batch, stream
 from jobs.logs import reading
 from jobs.logs.following import Bookmark
@@ -78,8 +77,7 @@ def _pumped(content: Generator[bytes, None, None], access: Access) -> AsyncItera
     def read_if_allowed() -> bytes | None:
         piece = next(content, None)
         try:
-            if not access.lasts():
-                raise PermissionDenied(LOST)
+            access.require()
         finally:
             connections.close_all()
         return piece

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from asgiref.sync import sync_to_async
-from django.core.exceptions import PermissionDenied
 from django.db import connections
 from django.http import StreamingHttpResponse
 
-from jobs.live.access import LOST, Access
+from jobs.live.access import Access
 from jobs.live.hub import hub
 
 EVENT_STREAM = "text/event-stream"
@@ -50,11 +49,11 @@ def stream(
     access = Access(request, teams)
 
     def read_if_allowed(news: Set[str]) -> Batch:
-        if access.lasts():
-            return read(news)
-        if content_type == EVENT_STREAM:
+        if content_type != EVENT_STREAM:
+            access.require()
+        elif not access.lasts():
             return Batch(last=True)
-        raise PermissionDenied(LOST)
+        return read(news)
 
     async def body() -> AsyncIterator[str]:
         await sync_to_async(connections.close_all)()  # the view's, which Django would keep to the end

@@ -1,6 +1,5 @@
 """One scheduling pass: a snapshot, a plan, and its writes, in one transaction."""
 
-from collections.abc import Iterable
 from datetime import datetime
 
 from django.db import transaction
@@ -43,7 +42,7 @@ def apply(decided: Plan, reading: Reading, now: datetime) -> None:
     old_holds = {hold.job_id: hold for hold in reading.snapshot.holds}
     holds = [hold for hold in decided.holds if not _same(hold, old_holds.get(hold.job_id))]
     lapsed = old_holds.keys() - {hold.job_id for hold in decided.holds}
-    untold = _untold_resizes(decided) if decided.waiting_resizes else []
+    untold = _untold_resizes(decided)
 
     unchanged = _lock(
         reading,
@@ -68,8 +67,7 @@ def apply(decided: Plan, reading: Reading, now: datetime) -> None:
     for waited, nodes, zone in decided.bindings:
         lifecycle.bind(_handle(waited), nodes, zone)
     _admit(decided, reading, unchanged)
-    if holds or lapsed:
-        _store_holds([hold for hold in holds if hold.job_id in unchanged], lapsed)
+    _store_holds([hold for hold in holds if hold.job_id in unchanged], lapsed)
     if news:
         lifecycle.explain(news)
     for size in decided.sizes:
@@ -101,6 +99,8 @@ def _resize(decided: Plan, unchanged: set[str]) -> None:
 
 def _untold_resizes(decided: Plan) -> list[tuple[Attempt, str, str]]:
     """Each cause is told once for each size."""
+    if not decided.waiting_resizes:
+        return []
     waiting = {
         job.id: (f"resize_{job.wanted_workers}_{code}", message) for job, message, code in decided.waiting_resizes
     }
@@ -147,8 +147,9 @@ def _same(hold: model.Hold, old: model.Hold | None) -> bool:
     )
 
 
-def _store_holds(holds: list[model.Hold], lapsed: Iterable[str]) -> None:
-    Hold.objects.filter(job__in=lapsed).delete()
+def _store_holds(holds: list[model.Hold], lapsed: set[str]) -> None:
+    if lapsed:
+        Hold.objects.filter(job__in=lapsed).delete()
     Hold.objects.bulk_create(
         [
             Hold(

@@ -1,7 +1,8 @@
 """Turns what pods show into Replica rows, and those into the next step of their attempt."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence, Set
+from functools import partial
 
 from django.utils import timezone
 
@@ -25,11 +26,12 @@ def record(lease: Lease, changes: Iterable[Changed[ReplicaPod]]) -> list[int]:
     by_attempt = defaultdict(list)
     for change in changes:
         by_attempt[change.item.job_id, change.item.attempt].append(change)
-    started, job_ids = [], sorted({job_id for job_id, _ in by_attempt})
-    for first in range(0, len(job_ids), _AT_ONCE):
-        with lease.writing():
-            for attempt in lifecycle.lock_open(job_ids[first : first + _AT_ONCE], lease.cluster_id):
-                started += _record(attempt, by_attempt[attempt.job_id, attempt.number])
+    started: list[int] = []
+
+    def write(attempt: Attempt) -> None:
+        started.extend(_record(attempt, by_attempt[attempt.job_id, attempt.number]))
+
+    _for_open_attempts(lease, {job_id for job_id, _ in by_attempt}, write)
     return started
 
 
@@ -40,14 +42,14 @@ def is_hindered(replica: Replica | Status) -> bool:
 def compare(lease: Lease, listed: Sequence[ReplicaPod]) -> list[Changed[ReplicaPod]]:
     """After a list: records the pods that went while nobody was watching, and returns those that have changed."""
     seen = Replica.objects.filter(attempt__pool__cluster=lease.cluster_id, attempt__ended_at=None).exclude(pod_uid="")
-    rows = seen.order_by().values_list("pod_uid", "attempt__job", "alive", "node", "state", "reason", "message")
-    stored = {row[0]: row[1:] for row in rows}
-    present = {pod.uid for pod in listed}
-    _record_absences(lease, {row[0] for uid, row in stored.items() if row[1] and uid not in present}, present)
+    fields = ("pod_uid", "attempt__job", "alive", "node", "state", "reason", "message")
+    stored, present = set(seen.order_by().values_list(*fields)), {pod.uid for pod in listed}
+    with_losses = {job_id for uid, job_id, alive, *_ in stored if alive and uid not in present}
+    _for_open_attempts(lease, with_losses, partial(_record_absences, present))
 
     def is_known(pod: ReplicaPod) -> bool:
-        now = (pod.job_id, pod.alive, pod.node, pod.status.state, pod.status.reason, pod.status.message)
-        return stored.get(pod.uid) == now and pod.status.state not in ENDED  # an exit code may follow an end
+        now = (pod.uid, pod.job_id, pod.alive, pod.node, pod.status.state, pod.status.reason, pod.status.message)
+        return now in stored and pod.status.state not in ENDED  # an exit code may follow an end
 
     return [Changed(pod, deleted=False) for pod in listed if not is_known(pod)]
 
@@ -57,16 +59,21 @@ def with_open_logs(cluster_id: int) -> list[int]:
     return list(replicas.values_list("pk", flat=True))
 
 
-def _record_absences(lease: Lease, job_ids: Iterable[str], present: Set[str]) -> None:
-    for job_id in job_ids:
+def _for_open_attempts(lease: Lease, job_ids: Set[str], write: Callable[[Attempt], None]) -> None:
+    in_order = sorted(job_ids)
+    for first in range(0, len(in_order), _AT_ONCE):
         with lease.writing():
-            for attempt in lifecycle.lock_open([job_id], lease.cluster_id):
-                replicas = list(attempt.replicas.all())
-                for replica in replicas:
-                    if replica.alive and replica.pod_uid not in present:
-                        _vanish(replica)
-                        replica.save(update_fields=_OBSERVED)
-                _react(attempt, replicas)
+            for attempt in lifecycle.lock_open(in_order[first : first + _AT_ONCE], lease.cluster_id):
+                write(attempt)
+
+
+def _record_absences(present: Set[str], attempt: Attempt) -> None:
+    replicas = list(attempt.replicas.all())
+    for replica in replicas:
+        if replica.alive and replica.pod_uid not in present:
+            _vanish(replica)
+            replica.save(update_fields=_OBSERVED)
+    _react(attempt, replicas)
 
 
 def _record(attempt: Attempt, changes: list[Changed[ReplicaPod]]) -> list[int]:
