@@ -1,6 +1,18 @@
 """The only code that writes a job's state. A job's row lock also guards its attempts and replicas."""
 
-from jobs.lifecycle.attempts import abandon, bind, end, mark_launched, mark_running, release, revise, stop, tell, wake
+from jobs.lifecycle.attempts import (
+    abandon,
+    bind,
+    cut_off_logs,
+    end,
+    mark_launched,
+    mark_running,
+    release,
+    revise,
+    stop,
+    tell,
+    wake,
+)
 from jobs.lifecycle.journal import lock_open, locked
 from jobs.lifecycle.queue import Admission, Explanation, admit, enqueue, explain
 from jobs.lifecycle.requests import apply_resize, cancel, drop_resize, request_resize
@@ -13,6 +25,7 @@ __all__ = [
     "apply_resize",
     "bind",
     "cancel",
+    "cut_off_logs",
     "drop_resize",
     "end",
     "enqueue",

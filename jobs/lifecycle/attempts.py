@@ -125,10 +125,8 @@ def end(attempt: Attempt, remark: str = "") -> None:
         attempt.message = f"{attempt.message} {remark}".strip()
         attempt.save(update_fields=["ended_at", "masks", "message"])
         attempt.replicas.exclude(state__in=ENDED).update(state=ReplicaState.STOPPED, finished_at=now)
-        for replica in attempt.replicas.filter(log_open=True).select_for_update(no_key=True):
-            replica.chunks.create(offset=replica.log_bytes, text=GAP)
-        attempt.replicas.update(alive=False, log_open=False)
-        wakeups.publish([f"log:{job.pk}"])
+        attempt.replicas.update(alive=False)
+        cut_off_logs(attempt)
 
         job.restarts += then.restarts
         job.disruptions += then.disruptions
@@ -137,6 +135,17 @@ def end(attempt: Attempt, remark: str = "") -> None:
         if job.is_finished:
             send_notice(job, "was cancelled" if job.state == State.CANCELLED else job.state, job.reason_message)
         wakeups.schedule()
+
+
+def cut_off_logs(attempt: Attempt, node: str = "") -> None:
+    """Closes, with a mark, the logs that were not read to their end: all, or those on one node."""
+    with locked_job(attempt.job_id, "pk"):
+        unread = Replica.objects.filter(attempt=attempt, log_open=True)
+        for replica in (unread.filter(node=node) if node else unread).select_for_update(no_key=True):
+            replica.chunks.create(offset=replica.log_bytes, text=GAP)
+            replica.log_open = False
+            replica.save(update_fields=["log_open"])
+        wakeups.publish([f"log:{attempt.job_id}"])
 
 
 def wake(attempt_ids: Iterable[int], cluster_id: int) -> None:

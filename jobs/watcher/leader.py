@@ -136,6 +136,7 @@ class Leader(Thread):
             self._was_reachable = not self._was_reachable
             log.warning("%s %s", self.cluster, "is reachable." if self._was_reachable else f"is not reachable. {error}")
             wakeups.schedule()
+            wakeups.sweep(self.cluster.pk)  # what was given up meanwhile may still hold its GPUs
             here = Job.objects.filter(attempts__pool__cluster=self.cluster, attempts__ended_at=None)
             wakeups.announce(here.only("team_id"))
 

@@ -1,6 +1,7 @@
 """The steps that need no answer from a cluster. The others are tested on real ones, in e2e/ and faults/."""
 
 from datetime import timedelta
+from unittest.mock import Mock
 
 import pytest
 from django.utils import timezone
@@ -8,6 +9,8 @@ from django.utils import timezone
 from jobs import lifecycle, upkeep
 from jobs.attempts.advance import advance, advance_due
 from jobs.attempts.launching import manifests
+from jobs.attempts.nodes import give_up_lost_nodes
+from jobs.attempts.step import Step
 from jobs.clusters.namespaces import Namespace
 from jobs.clusters.pods import HELD
 from jobs.logs.cursor import GAP
@@ -108,3 +111,14 @@ def test_a_silent_job_is_flagged_and_its_owner_told_once(admitted):
     advance(attempt.pk)
     assert [notice.subject for notice in Notice.objects.all()] == ["has gone silent"]
     assert Job.objects.get().state == "running"
+
+
+def test_a_log_on_a_lost_node_is_not_waited_for_and_its_peers_is(admitted):
+    attempt = launched(admitted())
+    attempt.replicas.update(alive=True, log_open=True)
+    attempt.replicas.filter(index=1).update(node="removed")
+    step = Step(attempt, "installation")
+    step.gang = Mock(**{"api.find.return_value": None})  # stands in for a cluster that no longer has the node
+    assert give_up_lost_nodes(step)
+    assert list(attempt.replicas.filter(log_open=True).values_list("index", flat=True)) == [0]
+    assert list(LogChunk.objects.values_list("replica__index", "text")) == [(1, GAP)]

@@ -3,10 +3,12 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from jobs.clusters.watch import Changed, Listed
+from jobs import wakeups
+from jobs.clusters.watch import Changed, Health, Listed
 from jobs.models import Attempt, Cluster, Job, Node, Pool
 from jobs.watcher import replicas
 from jobs.watcher.inventory import Inventory
+from jobs.watcher.leader import Leader
 from jobs.watcher.lease import Lease, LeaseLost
 from tests.jobs.clusters.objects import at, ended, node, pod, requesting
 
@@ -89,3 +91,15 @@ def test_nodes_show_what_other_owners_leave_and_follow_their_pools_selector(leas
     assert stored() == [("a", 4, 7500, True)]
     inventory.see_nodes(Changed(node("a"), deleted=True))
     assert stored() == []
+
+
+def test_a_cluster_that_returns_is_swept_at_once(lease, monkeypatch):
+    monkeypatch.setattr(wakeups, "sweep", (swept := []).append)
+    Cluster.objects.update(seen_at=None)
+    leader = Leader(Cluster.objects.get(), "installation", lease)
+    leader._beat()
+    assert swept == []
+    leader._write([(source, Health()) for source in ("probe", "nodes", "pods")])
+    leader._beat()
+    leader._beat()
+    assert swept == [lease.cluster_id]
