@@ -16,5 +16,4 @@ class PortalConfig(AppConfig):
     def ready(self) -> None:
         # Not in portal/__init__.py, where it would make the command-line client import Celery and Django.
         import_module("portal.celery")
-        # A pass or a relist makes objects by the million. At Python's 700, collecting takes a quarter of its time.
-        gc.set_threshold(50_000)
+        gc.freeze()  # what is loaded by now stays, and need not be searched for cycles, at exit either

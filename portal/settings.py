@@ -1,5 +1,6 @@
 """Everything that an operator may change comes from the environment."""
 
+import gc
 import os
 from datetime import timedelta
 from pathlib import Path
@@ -10,6 +11,8 @@ import environ
 
 from portal.accounts import provider, secret_key
 
+# A start, a pass or a relist makes objects by the million. At Python's 700, collecting takes a quarter of the time.
+gc.set_threshold(50_000)
 django_stubs_ext.monkeypatch()
 env = environ.Env()
 

@@ -44,7 +44,7 @@ def stop(step: Step) -> Seconds:
     # The watcher has yet to store the last exit codes and lines.
     unread = any((r.alive or r.log_open) and _is_worth_waiting_for(step, r) for r in step.replicas)
     if jobs_left or pods or unread:
-        return 0.25 if step.now - _since(step) < _LOG_PATIENCE else 2
+        return 0.5 if step.now - _since(step) < _LOG_PATIENCE else 2
     with tolerating(403):
         step.gang.delete_the_rest()
     lifecycle.end(attempt, _remark(step))

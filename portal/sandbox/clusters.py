@@ -30,8 +30,9 @@ def started(home: Home) -> Iterator[list[Cluster]]:
         if not (outputs := home.store / "outputs" / team).exists():
             outputs.mkdir(parents=True)
             outputs.chmod(0o777)  # a job's image may run as any user
+    go_runtime = {name: os.environ[name] for name in ("GOGC", "GOMAXPROCS") if name in os.environ}
     plans = [
-        Plan(home.cluster(name), home.path / "logs" / name, home.store, kubernetes, runtime, archives)
+        Plan(home.cluster(name), home.path / "logs" / name, home.store, kubernetes, runtime, archives, go_runtime)
         for name in ("onprem", "cloud")
     ]
     as_root = privileges.as_root()

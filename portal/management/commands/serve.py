@@ -47,6 +47,7 @@ class Command(BaseCommand):
                 call_command("watch")
         else:
             (signals.task_success if process == "worker" else signals.after_task_publish).connect(touch)
+            os.environ["CELERY_SKIP_CHECKS"] = "1"  # Django's, which would load every view
             app.start(["--quiet", *(_WORKER if process == "worker" else _BEAT).split()])
 
 

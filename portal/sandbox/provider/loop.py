@@ -44,7 +44,7 @@ def repeating(tend: Callable[[], None]) -> Iterator[None]:
                 if not lost_a_race and repr(error) != last_complaint:
                     log.warning("The sandbox could not tend its nodes, and keeps trying: %r", error)
                     last_complaint = repr(error)
-            stopping.wait(0.4)
+            stopping.wait(0.7)
 
     thread = threading.Thread(target=repeat, daemon=True)
     thread.start()

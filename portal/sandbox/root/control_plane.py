@@ -23,12 +23,31 @@ from portal.sandbox.root.namespaces import NEW_IPC, NEW_NET, Namespaces, ip
 from portal.sandbox.root.plan import API_PORT, HUB, Plan
 from portal.sandbox.root.rack import Rack
 
+# Each cached resource costs a progress tick a second, which is most of an idle cluster's CPU. No job has any of these.
+_UNCACHED = {
+    "": "limitranges podtemplates replicationcontrollers",
+    ".apps": "controllerrevisions daemonsets deployments replicasets statefulsets",
+    ".admissionregistration.k8s.io": "mutatingwebhookconfigurations validatingwebhookconfigurations",
+    ".apiregistration.k8s.io": "apiservices",
+    ".autoscaling": "horizontalpodautoscalers",
+    ".batch": "cronjobs",
+    ".certificates.k8s.io": "certificatesigningrequests",
+    ".flowcontrol.apiserver.k8s.io": "flowschemas prioritylevelconfigurations",
+    ".networking.k8s.io": "ingressclasses ingresses ipaddresses servicecidrs",
+    ".node.k8s.io": "runtimeclasses",
+    ".policy": "poddisruptionbudgets",
+    ".resource.k8s.io": "deviceclasses resourceclaims resourceclaimtemplates resourceslices",
+    ".scheduling.k8s.io": "priorityclasses",
+    ".storage.k8s.io": "csidrivers csinodes csistoragecapacities storageclasses volumeattachments",
+}
+_CACHE_SIZES = ",".join(f"{name}{group}#0" for group, names in _UNCACHED.items() for name in names.split())
 _STORAGE = {
     # Without its progress ticks, etcd 3.4 fails watches on quiet resources.
     "etcd": "--data-dir=memory/etcd --unsafe-no-fsync --experimental-watch-progress-notify-interval=1s",
     "kube-apiserver": f"""--etcd-servers=http://127.0.0.1:2379 --advertise-address={HUB} --secure-port={API_PORT}
         --tls-cert-file=server.pem --tls-private-key-file=server.pem --client-ca-file=ca.pem --cert-dir=memory
         --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/16 --profiling=false
+        --watch-cache-sizes={_CACHE_SIZES}
         --feature-gates=MutatingAdmissionPolicy=true --runtime-config=admissionregistration.k8s.io/v1beta1=true
         --service-account-key-file=accounts.pem --service-account-signing-key-file=accounts.pem
         --service-account-issuer=https://kubernetes.default.svc --kubelet-preferred-address-types=InternalIP

@@ -30,6 +30,7 @@ class Plan:
     kubernetes: Path
     runtime: Path
     images: Path
+    go_runtime: dict[str, str]  # variables for Kubernetes' own programs, which sudo would not let through
 
     def save(self) -> Path:
         file = self.folder / "plan.json"
@@ -38,11 +39,12 @@ class Plan:
 
     @classmethod
     def load(cls, file: str) -> Self:
-        return cls(**{name: Path(value) for name, value in json.loads(Path(file).read_text()).items()})
+        fields = json.loads(Path(file).read_text())
+        return cls(go_runtime=fields.pop("go_runtime"), **{name: Path(value) for name, value in fields.items()})
 
     @property
     def env(self) -> dict[str, str]:
-        return {"PATH": f"{self.runtime}:{self.kubernetes}/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
+        return {"PATH": f"{self.runtime}:{self.kubernetes}/bin:/usr/sbin:/usr/bin:/sbin:/bin", **self.go_runtime}
 
     @property
     def image_store(self) -> Path:
