@@ -9,7 +9,7 @@ run: .venv/.run
 	@exec $(BIN)/slipway sandbox $(ARGS)
 
 test: .venv/.dev browser
-	$(BIN)/pytest $(or $(ARGS),--numprocesses=2)
+	$(BIN)/pytest $(or $(ARGS),--numprocesses=4)
 
 chaos: .venv/.dev
 	SLIPWAY_CHAOS_JOBS=200 $(BIN)/pytest --capture=no tests/faults/test_chaos.py
@@ -34,9 +34,9 @@ wheel-check: $(BIN)/pip
 
 # The system's Chromium; else the system's package, as root; else Playwright's own build.
 browser: .venv/.dev
-	@command -v chromium >/dev/null || command -v chromium-browser >/dev/null \
+	@command -v chromium-headless-shell >/dev/null || command -v chromium >/dev/null || command -v chromium-browser >/dev/null \
 		|| { [ "$$(id -u)" = 0 ] && grep -qs '^ID=debian' /etc/os-release \
-			&& apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qqy chromium; } \
+			&& apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qqy chromium-headless-shell; } \
 		|| $(BIN)/playwright install chromium
 
 $(BIN)/pip:

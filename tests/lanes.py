@@ -1,12 +1,17 @@
-"""How the tests share one sandbox when they run side by side.
+"""How the tests share one sandbox when they run side by side, in four lanes of a worker each.
 
-Most tests that use it count its GPUs and nodes, so they run in turn, in the worker that hosts it. Those marked
-`alongside` touch only their own jobs and take no GPU, and run meanwhile in a guest worker. Those marked `alone` break
-what others need, and run when the guest has left. All other tests go to whichever worker is free.
+- `host` starts the sandbox. Its tests have the GPUs of `onprem` to themselves.
+- `cloud` has the tests marked `in_the_cloud`, which have that cluster's GPUs and nodes to themselves.
+- `guest` has those marked `alongside`, which touch only their own jobs and take no GPU.
+- `site` has those marked `own_portal`, which use only the cluster `onprem`, from an installation of their own.
+
+Tests marked `alone` need the whole sandbox, and the host runs them when the others have left. They mostly wait, so the
+tests that need no sandbox run meanwhile, in `site`. A few name a lane with `xdist_group`, and run while it starts.
 """
 
 import os
 from contextlib import ExitStack
+from enum import IntEnum
 
 import pytest
 
@@ -17,9 +22,13 @@ from tests.e2e.waiting import wait_for
 
 # Limits that are small enough for a test to reach, and two of each process.
 SETTINGS = {"SLIPWAY_LOG_LIMIT_MIB": "4", "SLIPWAY_EVALUATOR_GRACE_SECONDS": "15", "SLIPWAY_SANDBOX_COPIES": "2"}
+SETTINGS |= {"GOGC": "400", "GOMAXPROCS": "1"}  # Kubernetes then takes less CPU, and more memory
+_VISITORS = {"alongside": "guest", "in_the_cloud": "cloud", "own_portal": "site"}
 _WORKERS = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 0))
+Turn = IntEnum("Turn", "EARLY SHARING LATE LAST")
+_TURN = pytest.StashKey[Turn]()
 _SIDE_BY_SIDE = pytest.StashKey[bool]()
-_visit = []  # the guest's lock, from its first test to its last
+_VISIT = pytest.StashKey[ExitStack]()  # a visiting lane's lock, until its last test on the sandbox
 
 
 @pytest.fixture(scope="session")
@@ -30,7 +39,7 @@ def sandbox(request):
     with ExitStack() as stack:
         if given:
             yield stack.enter_context(Sandbox(given))
-        elif _visit:
+        elif _VISIT in request.config.stash:
             require_nodes()
             wait_for(tried.exists, 3600)
             yield stack.enter_context(Sandbox(home))
@@ -44,54 +53,80 @@ def sandbox(request):
 
 @pytest.fixture
 def submit(sandbox, request):
-    submitter = Submitter(sandbox, request.node.name[:100], without_gpus=_has(request.node, "alongside"))
+    # Another team's quota keeps the cloud's tests out of the host's way.
+    user = "speech-user" if _has(request.node, "in_the_cloud") else "vision-user"
+    submitter = Submitter(sandbox, request.node.name[:100], user, without_gpus=_has(request.node, "alongside"))
     yield submitter
     submitter.close()
 
 
 @pytest.fixture
-def turn_at_the_gpus(request):
-    """For a test that runs alongside and yet needs one: it waits for a gap between two of the host's tests."""
-    with locked(_shared_folder(request.config) / "gpus") if _visit else ExitStack():
+def turn_at_onprem(request):
+    """For a visitor that needs one of the host's GPUs: it waits for a gap between two of the host's tests."""
+    with locked(_shared_folder(request.config) / "gpus") if _VISIT in request.config.stash else ExitStack():
         yield
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
+    hosted = any(_uses_sandbox(item) and _lane_for(item) == "host" for item in items)
+    side_by_side = config.stash[_SIDE_BY_SIDE] = hosted and len(_VISITORS) < _WORKERS
     for item in items:
-        if "sandbox" in item.fixturenames or _has(item, "own_sandbox"):
-            item.add_marker(pytest.mark.xdist_group("guest" if _has(item, "alongside") else "host"))
+        item.stash[_TURN] = _turn_for(item)
+        if side_by_side and not _lane(item):
+            item.add_marker(pytest.mark.xdist_group(_lane_for(item)))
+        elif _uses_sandbox(item) or _has(item, "own_sandbox"):
+            item.add_marker(pytest.mark.xdist_group("host"))
     yield
-    items.sort(key=lambda item: (not _has(item, "own_sandbox"), _has(item, "alone")))
-    hosted = any(_lane(item) == "host" and "sandbox" in item.fixturenames for item in items)
-    config.stash[_SIDE_BY_SIDE] = _WORKERS > 1 and hosted  # or else whoever needs the sandbox starts it
+    items.sort(key=lambda item: item.stash[_TURN])  # after pytest-django has sorted them
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item, nextitem):
-    folder, lane = _shared_folder(item.config), _lane(item) if item.config.stash[_SIDE_BY_SIDE] else ""
-    with ExitStack() as stack:
-        if lane == "guest":
-            if not _visit:
-                _visit.append(ExitStack())
-                _visit[0].enter_context(locked(folder / "visit"))
-            if _lane(nextitem) != "guest":
-                stack.push(_visit[0])
-                stack.callback(_visit.clear)
-        elif lane == "host":
-            if _has(item, "alone") or _lane(nextitem) != "host":  # the sandbox may stop after the host's last test
-                with locked(folder / "visit"):
-                    pass
-            stack.enter_context(locked(folder / "gpus"))
+    folder, stash = _shared_folder(item.config), item.config.stash
+    if not stash[_SIDE_BY_SIDE]:
         return (yield)
+    lane, is_late = _lane(item), item.stash[_TURN] > Turn.SHARING
+    if is_late or (lane == "host" and not nextitem):  # the sandbox stops with the host's last test
+        for visitor in _VISITORS.values():
+            with locked(folder / visitor):
+                pass
+    with ExitStack() as stack:
+        if lane == "host":
+            stack.enter_context(locked(folder / "gpus"))
+        elif not is_late:
+            if _VISIT not in stash:
+                stash[_VISIT] = ExitStack()
+                stash[_VISIT].enter_context(locked(folder / lane))
+            if not nextitem or nextitem.stash[_TURN] > Turn.SHARING:
+                stack.push(stash[_VISIT])
+        return (yield)
+
+
+def _turn_for(item):
+    if _has(item, "own_sandbox") or _lane(item):
+        return Turn.EARLY
+    if _has(item, "busy"):
+        return Turn.LAST
+    return Turn.SHARING if _uses_sandbox(item) and not _has(item, "alone") else Turn.LATE
+
+
+def _uses_sandbox(item):
+    return "sandbox" in item.fixturenames
 
 
 def _has(item, mark):
     return item.get_closest_marker(mark) is not None
 
 
+def _lane_for(item):
+    if _uses_sandbox(item) or _has(item, "own_sandbox"):
+        return next((lane for mark, lane in _VISITORS.items() if _has(item, mark)), "host")
+    return "site"
+
+
 def _lane(item):
-    return next((mark.args[0] for mark in item.iter_markers("xdist_group")), "") if item else ""
+    return next((mark.args[0] for mark in item.iter_markers("xdist_group")), "")
 
 
 def _shared_folder(config):

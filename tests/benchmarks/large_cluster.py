@@ -13,8 +13,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from django.conf import settings
-
 from jobs import lifecycle
 from jobs.models import Cluster, Installation, Node, Replica
 from jobs.scheduling.passes import run_pass
@@ -24,6 +22,7 @@ from portal.sandbox.home import Home
 from tests.benchmarks.figures import compared, megabytes
 from tests.benchmarks.rig import GPU, direct_client
 from tests.benchmarks.simulated_nodes import status
+from tests.browser.server import own_services
 from tests.e2e.waiting import wait_for
 from tests.factories import make_cluster, make_pool, make_team, make_user
 from tests.jobs.scheduling.rows import unsaved
@@ -42,7 +41,7 @@ def run(rounds=5):
         _fill(client, _admit())
         Cluster.objects.update(seen_at=None)
         command = [sys.executable, "-m", "django", "watch"]
-        with subprocess.Popen(command, env=os.environ | _own_services()) as watcher:
+        with subprocess.Popen(command, env=os.environ | own_services()) as watcher:
             try:
                 wait_for(lambda: Node.objects.count() == NODES and Cluster.objects.get().seen_at, 300, every=1)
                 wait_for(lambda: not Replica.objects.filter(pod_uid="").exists(), 300, every=1)
@@ -115,8 +114,3 @@ def _relist(number):
     began, seen = time.perf_counter(), Cluster.objects.get().seen_at
     wait_for(lambda: Cluster.objects.get().seen_at != seen, 120, every=0.1)
     return time.perf_counter() - began
-
-
-def _own_services():
-    database = "postgres://{USER}:{PASSWORD}@{HOST}:{PORT}/{NAME}".format(**settings.DATABASES["default"])
-    return {"DATABASE_URL": database, "REDIS_URL": settings.REDIS_URL}

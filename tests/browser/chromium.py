@@ -9,6 +9,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 AXE = (Path(__file__).parent / "vendor/axe-core-4.14.1/axe.min.js").read_text()
+PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser")  # the lightest first
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 720}
 
 
@@ -17,7 +18,7 @@ def chromium():
     expect.set_options(timeout=20_000)
     with sync_playwright() as playwright:
         own = playwright.chromium.executable_path
-        if not (program := next(filter(None, map(shutil.which, ("chromium", "chromium-browser", own))), None)):
+        if not (program := next(filter(None, map(shutil.which, (*PROGRAMS, own))), None)):
             (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
         yield playwright.chromium.launch(executable_path=program)
 

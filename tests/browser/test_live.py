@@ -1,6 +1,7 @@
 import re
 from urllib.parse import urlsplit
 
+import pytest
 from playwright.sync_api import expect
 
 from jobs import sweeps
@@ -8,6 +9,8 @@ from jobs.models import Job
 from jobs.wakeups import announce
 from tests.browser.server import serving
 from tests.jobs.web.stand_in import fail, finish, say, start, submit
+
+pytestmark = pytest.mark.xdist_group("site")
 
 
 def line(page, text):

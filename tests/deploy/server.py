@@ -32,7 +32,7 @@ class Proxy(httpx.HTTPTransport):
     """Stands in for the proxy that ends TLS: whatever the address, the request goes to `web` on loopback."""
 
     def __init__(self, port):
-        super().__init__()
+        super().__init__(verify=False)  # it speaks no TLS, and loading certificates is slow
         self._port = port
 
     def handle_request(self, request):
@@ -82,7 +82,7 @@ class Server:
         return httpx.Client(base_url=self.env["SLIPWAY_URL"], headers=headers, transport=Proxy(self.port), **options)
 
     def readiness(self):
-        return httpx.get(f"http://127.0.0.1:{self.port}/readyz", trust_env=False, timeout=30)
+        return httpx.get(f"http://127.0.0.1:{self.port}/readyz", trust_env=False, verify=False, timeout=30)
 
     def log(self, process):
         return (self.folder / "logs" / f"{process}.log").read_text()

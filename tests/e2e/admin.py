@@ -2,19 +2,17 @@
 
 from contextlib import contextmanager
 
-import psycopg
-from psycopg.rows import dict_row
 from psycopg.types.json import Jsonb
 
 from tests.e2e.waiting import wait_for
 
-CLOUD_POOL = "name = 'a100' AND cluster_id = (SELECT id FROM jobs_cluster WHERE name = 'cloud')"
+CLOUD = "name = 'cloud'"
+CLOUD_POOL = f"name = 'a100' AND cluster_id = (SELECT id FROM jobs_cluster WHERE {CLOUD})"
 
 
 def sql(sandbox, statement, *parameters):
-    with psycopg.connect(sandbox.env["DATABASE_URL"], autocommit=True, row_factory=dict_row) as connection:
-        cursor = connection.execute(statement, [Jsonb(p) if isinstance(p, dict) else p for p in parameters] or None)
-        return cursor.fetchall() if cursor.description else None
+    cursor = sandbox.database().execute(statement, [Jsonb(p) if isinstance(p, dict) else p for p in parameters] or None)
+    return cursor.fetchall() if cursor.description else None
 
 
 @contextmanager

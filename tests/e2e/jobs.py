@@ -1,7 +1,9 @@
 """Jobs on the sandbox, seen as a user sees them: through the API, and on the clusters."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
+from tests.e2e.admin import sql
 from tests.e2e.waiting import wait_for
 
 FINAL = ("succeeded", "failed", "cancelled")
@@ -40,15 +42,26 @@ class Job:
         def arrived(job):
             return job["state"] in FINAL or (job["state"] == state and attempt in (None, len(job["attempts"])))
 
-        job = wait_for(self.show, timeout, until=arrived, every=0.3)
+        job = self._await(self.show, "event_count", timeout, arrived)
         assert job["state"] == state, f"{job['reason']}\n{self.log()[-3000:]}"
         return job
 
+    def end(self):
+        return self._await(self.show, "event_count", 120, lambda job: job["state"] in FINAL)
+
     def told(self, words, timeout=60):
-        return wait_for(self.show, timeout, until=lambda job: words in job["reason"]["message"])
+        return self._await(self.show, "reason_message", timeout, lambda job: words in job["reason"]["message"])
 
     def prints(self, words, timeout=120, **params):
-        return wait_for(lambda: self.log(**params), timeout, until=lambda log: words in log)
+        printed = """(SELECT sum(log_bytes) FROM jobs_replica
+            WHERE attempt_id IN (SELECT id FROM jobs_attempt WHERE job_id = jobs_job.id))"""
+        return self._await(lambda: self.log(**params), printed, timeout, lambda log: words in log)
+
+    def _await(self, ask, sign, timeout, until):
+        """Asks the API only when this sign in the job's row has changed: polling it took a tenth of a core."""
+        answer = lru_cache(1)(lambda _: ask())
+        query = f"SELECT {sign} AS sign FROM jobs_job WHERE id = %s"
+        return wait_for(lambda: answer(sql(self.sandbox, query, self.id)[0]["sign"]), timeout, until=until, every=0.15)
 
     def log(self, **params):
         return self.get("logs/", **params).text
@@ -82,15 +95,17 @@ class Job:
 class Submitter:
     """Submits small shell jobs, and cancels at the end whatever a test has left running."""
 
-    def __init__(self, sandbox, name, *, without_gpus=False):
-        self._sandbox, self._name, self._jobs, self._without_gpus = sandbox, name, [], without_gpus
+    def __init__(self, sandbox, name, user="vision-user", *, without_gpus=False):
+        self._sandbox, self._name, self._user, self._without_gpus = sandbox, name, user, without_gpus
+        self._jobs = []
 
-    def __call__(self, command=UNTIL_FINISHED, roles=None, *, user="vision-user", on=None, **spec):
+    def __call__(self, command=UNTIL_FINISHED, roles=None, *, user=None, on=None, **spec):
         defaults = {"name": self._name, "image": self._sandbox.busybox_image, "command": command}
         placement = {"placement": {"clusters": [on]}} if on else {}
         return self.spec(defaults | {"roles": roles or workers()} | placement | spec, user)
 
-    def spec(self, spec, user="vision-user"):
+    def spec(self, spec, user=None):
+        user = user or self._user
         if self._without_gpus:  # and so out of the way of tests that count GPUs and nodes
             roles = {name: role | {"gpus": 0} for name, role in spec["roles"].items()}
             spec = spec | {"roles": roles, "placement": {"clusters": ["onprem"]}}
@@ -98,8 +113,8 @@ class Submitter:
         assert response.status_code == 201, response.text
         return self.adopt(response.json()["id"], user)
 
-    def adopt(self, job_id, user="vision-user"):
-        self._jobs.append(job := Job(self._sandbox, user, job_id))
+    def adopt(self, job_id, user=None):
+        self._jobs.append(job := Job(self._sandbox, user or self._user, job_id))
         return job
 
     def close(self):
@@ -107,4 +122,4 @@ class Submitter:
         for job in left:
             job.post("cancel")
         for job in left:
-            wait_for(job.show, 120, until=lambda shown: shown["state"] in FINAL)
+            job.end()

@@ -9,7 +9,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+import psycopg
 import pytest
+from psycopg.rows import dict_row
 
 from portal.sandbox import privileges
 from portal.sandbox.files import write_private
@@ -35,8 +37,6 @@ def environment(home, **variables):
 
 
 class Sandbox:
-    wait_for = staticmethod(wait_for)
-
     def __init__(self, home, process=None):
         self.home, self.process = Path(home), process
         summary = json.loads((self.home / "sandbox.json").read_text())
@@ -44,7 +44,7 @@ class Sandbox:
         self.kubeconfigs, self.kubectl_path = summary["kubeconfigs"], summary["kubectl"]
         self.env = json.loads((self.home / "env.json").read_text())
         self.busybox_image = self.env.get("SLIPWAY_HELPER_IMAGE")
-        self._clients = {}
+        self._clients, self._connection = {}, None
 
     @classmethod
     @contextmanager
@@ -75,6 +75,8 @@ class Sandbox:
     def __exit__(self, *_):
         for client in self._clients.values():
             client.close()
+        if self._connection:
+            self._connection.close()
 
     def api(self, user="vision-user"):
         if user not in self._clients or self._clients[user].is_closed:
@@ -83,6 +85,14 @@ class Sandbox:
                 base_url=f"{self.url}/api/v1/", headers=headers, timeout=60, trust_env=False
             )
         return self._clients[user]
+
+    def database(self):
+        """A kept connection, since making one costs as much as a request. It is replaced if PostgreSQL was killed."""
+        with suppress(psycopg.OperationalError):
+            if self._connection and self._connection.execute(""):
+                return self._connection
+        self._connection = psycopg.connect(self.env["DATABASE_URL"], autocommit=True, row_factory=dict_row)
+        return self._connection
 
     def kubectl(self, cluster, *args, input=None):
         """Run with admin rights, and return the output. `input` may be text or a manifest."""

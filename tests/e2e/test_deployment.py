@@ -128,8 +128,8 @@ def site(sandbox, tmp_path_factory):
         yield site
 
 
-@pytest.mark.alongside
-def test_the_manual_leads_from_an_empty_server_to_a_first_job(site, sandbox, turn_at_the_gpus):
+@pytest.mark.own_portal
+def test_the_manual_leads_from_an_empty_server_to_a_first_job(site, sandbox, turn_at_onprem):
     spec = yaml.safe_load(manual.block("deploying", "8. The first job", "yaml")) | {"image": sandbox.busybox_image}
     job = site.api("POST", "", content=yaml.dump(spec), headers={"Content-Type": "application/yaml"}).json()["id"]
     site.reach(job, "succeeded")
@@ -142,7 +142,7 @@ def test_the_manual_leads_from_an_empty_server_to_a_first_job(site, sandbox, tur
     assert any(json.loads(line).get("job") == job for line in site.server.log("worker").splitlines())
 
 
-@pytest.mark.alongside
+@pytest.mark.own_portal
 def test_a_job_runs_through_a_key_rotation_and_an_upgrade(site):
     server, job = site.server, site.submit()
     site.reach(job, "running")
@@ -162,7 +162,7 @@ def test_a_job_runs_through_a_key_rotation_and_an_upgrade(site):
     assert site.api("GET", f"{job}/logs/").text.count("started") == 1
 
 
-@pytest.mark.alongside
+@pytest.mark.own_portal
 def test_a_restore_starts_nothing_twice_and_removes_nothing_unasked(site):
     server = site.server
     steady, finished = site.submit(), site.submit()
@@ -201,7 +201,7 @@ def test_a_restore_starts_nothing_twice_and_removes_nothing_unasked(site):
     assert site.api("GET", f"{steady}/logs/").text.count("started") == 1
 
 
-@pytest.mark.alongside
+@pytest.mark.own_portal
 def test_a_restore_without_its_last_command_still_starts_no_running_job_again(site):
     site.act("jobs/cluster", "drain")
     job = site.submit()

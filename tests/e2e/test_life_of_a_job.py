@@ -6,11 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.e2e.admin import changed, sql
-from tests.e2e.jobs import FINAL, UNTIL_FINISHED, workers
+from tests.e2e.admin import CLOUD, changed, sql
+from tests.e2e.jobs import UNTIL_FINISHED, workers
 from tests.e2e.waiting import wait_for
 
-ONPREM = "name = 'onprem'"
 NAMESPACE = "--namespace=slipway-vision"
 
 
@@ -69,30 +68,32 @@ def test_an_evicted_worker_that_exits_0_restarts_the_whole_gang_though_another_h
     assert [replica["exit_code"] for replica in shown["attempts"][1]["replicas"]] == [0, 0]
 
 
-@pytest.mark.alone
+@pytest.mark.in_the_cloud
 def test_an_image_that_cannot_be_pulled_shows_at_once_and_the_deadline_frees_the_gpus(sandbox, submit):
-    job = submit(roles=workers(2) | {"ps": {"image": "registry.invalid/absent:1"}}, on="onprem")
+    job = submit(roles=workers(2) | {"ps": {"image": "registry.invalid/absent:1"}}, on="cloud")
     assert job.told("ps-0 cannot pull its image")["state"] == "starting"
-    with changed(sandbox, "jobs_cluster", ONPREM, start_deadline="1 s"):
+    with changed(sandbox, "jobs_cluster", CLOUD, start_deadline="1 s"):
         assert job.reach("failed")["reason"]["code"] == "bad_image"
     assert "running" not in [event["state"] for event in job.events()]
     assert job.objects() == []
 
 
-@pytest.mark.alone
+@pytest.mark.in_the_cloud
 def test_a_replica_that_cannot_mount_shows_why_and_fails_at_the_deadline(sandbox, submit):
     claim = {"accessModes": ["ReadWriteMany"], "storageClassName": "", "resources": {"requests": {"storage": "1Gi"}}}
     source = {"hostPath": {"path": "/absent", "type": "Directory"}, "capacity": {"storage": "1Gi"}}
     metadata = {"apiVersion": "v1", "metadata": {"name": "broken"}}
     volume = metadata | {"kind": "PersistentVolume", "spec": source | {"accessModes": ["ReadWriteMany"]}}
-    sandbox.kubectl("onprem", "apply", "--filename=-", input=volume)
+    sandbox.kubectl("cloud", "apply", "--filename=-", input=volume)
     request = metadata | {"kind": "PersistentVolumeClaim", "spec": claim | {"volumeName": "broken"}}
-    sandbox.kubectl("onprem", "apply", NAMESPACE, "--filename=-", input=request)
-    sandbox.kubectl("onprem", "wait", NAMESPACE, "pvc/broken", "--for=jsonpath={.status.phase}=Bound")
-    with changed(sandbox, "jobs_volumeclaim", claim_name="broken"):
-        job = submit(volumes={"outputs": "/data"}, on="onprem")
+    sandbox.kubectl("cloud", "apply", "--namespace=slipway-speech", "--filename=-", input=request)
+    sandbox.kubectl("cloud", "wait", "--namespace=slipway-speech", "pvc/broken", "--for=jsonpath={.status.phase}=Bound")
+    with changed(
+        sandbox, "jobs_volumeclaim", f"cluster_id = (SELECT id FROM jobs_cluster WHERE {CLOUD})", claim_name="broken"
+    ):
+        job = submit(volumes={"outputs": "/data"}, on="cloud")
         assert job.told("/absent")["state"] == "starting"
-    with changed(sandbox, "jobs_cluster", ONPREM, start_deadline="1 s"):
+    with changed(sandbox, "jobs_cluster", CLOUD, start_deadline="1 s"):
         assert "/absent" in job.reach("failed")["reason"]["message"]
 
 
@@ -117,9 +118,9 @@ def test_no_pod_outlives_a_cancel_that_races_with_the_launch(sandbox, submit):
 
     with ThreadPoolExecutor(2) as threads:
         jobs = list(threads.map(submit_and_cancel, [0, 1, 2, 3, 4, 6, 8, 12]))
-    assert [wait_for(job.show, until=lambda job: job["state"] in FINAL)["state"] for job in jobs] == ["cancelled"] * 8
+    assert [job.end()["state"] for job in jobs] == ["cancelled"] * 8
     assert [job.objects("pods") for job in jobs] == [[]] * 8
-    assert sql(sandbox, "SELECT id FROM quotas_allocation WHERE ended_at IS NULL") == []
+    assert sql(sandbox, "SELECT id FROM quotas_allocation WHERE ended_at IS NULL AND cluster = 'onprem'") == []
 
 
 @pytest.mark.alongside

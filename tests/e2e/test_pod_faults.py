@@ -74,7 +74,7 @@ def unfollowed(sandbox, job, index):
 def test_the_training_container_decides_though_an_injected_sidecar_runs_on(sandbox, submit, mutate):
     command = json.dumps(["sh", "-c", 'trap "exit 1" TERM; echo proxying; while true; do sleep 0.2; done'])
     sidecar = f"Object.spec.containers{{name: 'proxy', image: '{sandbox.busybox_image}', command: {command}}}"
-    job = submit(roles=workers(gpus=0), env=mutate("/spec/containers/-", sidecar), on="onprem")
+    job = submit(env=mutate("/spec/containers/-", sidecar))
     job.prints("started")
     wait_for(lambda: job.kubectl("logs", "--container=proxy"))
     job.finish()
@@ -89,7 +89,7 @@ def test_a_replica_that_starts_before_its_peer_has_an_address_finds_it_later(sub
     held = mutate("/spec/schedulingGates", f"[{{'name': '{GATE}'}}]")
     call = """peer=$(echo "$TF_CONFIG" | sed -E 's/.*"ps": ?\\["([^"]+)".*/\\1/')
         until wget -qO- "$peer/hostname"; do sleep 0.2; done"""
-    job = submit(call, {"worker": {}, "ps": {"command": "httpd -f -p 2222 -h /etc", "env": held}}, on="onprem")
+    job = submit(call, {"worker": {}, "ps": {"command": "httpd -f -p 2222 -h /etc", "env": held}})
     wait_for(job.log, 30, until=lambda log: log.count("bad address") >= 5)
     assert job.told(GATE, 30)["state"] == "starting"
     assert "podIP" not in job.pod("ps")["status"]
@@ -105,7 +105,7 @@ def test_a_replica_that_starts_before_its_peer_has_an_address_finds_it_later(sub
     ids=["403", "422"],
 )
 def test_pods_that_the_cluster_refuses_fail_the_job_and_the_rest_is_removed(submit, mutate, field, value, words):
-    job = submit(roles=workers(gpus=0) | {"ps": {"env": mutate(f"/spec/{field}", value)}}, on="onprem")
+    job = submit(roles=workers() | {"ps": {"env": mutate(f"/spec/{field}", value)}})
     reason = job.reach("failed", 30)["reason"]
     assert reason["code"] == "refused" and words in reason["message"]
     assert job.objects() == []
@@ -113,7 +113,7 @@ def test_pods_that_the_cluster_refuses_fail_the_job_and_the_rest_is_removed(subm
 
 def test_a_drained_replica_that_saves_and_exits_0_is_requeued_with_its_gang(sandbox, submit):
     saving = 'trap "echo saved; exit 0" TERM; echo started; while true; do sleep 0.2; done'
-    job = submit(saving, workers(2, gpus=0), on="onprem")
+    job = submit(saving, workers(2))
     wait_for(job.log, until=lambda log: log.count("started") == 2)
     pod = job.pod(index=1)["metadata"]
     eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod["name"]}}
@@ -131,7 +131,7 @@ def test_a_log_that_the_kubelet_rotates_has_nothing_doubled_and_any_gap_marked(s
     """worker-0 is followed through the rotation, and worker-1 only before and after it."""
     counting = 'n=0; until [ -e /tmp/stop ]; do n=$((n + 1)); echo "line $n"; sleep 0.1; done'
     filling = f"yes {'x' * 1000} | head -n 10200"  # a kubelet rotates a log of 10 MiB, and looks every 10 s
-    job = submit(f"{UNTIL_FINISHED}; {filling}; {counting}", workers(2, gpus=0), on="onprem")
+    job = submit(f"{UNTIL_FINISHED}; {filling}; {counting}", workers(2))
     wait_for(job.log, until=lambda log: log.count("started") == 2)
     job.reach("running")
     events = job.events()
@@ -157,7 +157,7 @@ def test_a_log_that_the_kubelet_rotates_has_nothing_doubled_and_any_gap_marked(s
 
 def test_a_download_breaks_off_when_its_token_is_revoked(sandbox, submit):
     large = 'cd "$SLIPWAY_OUTPUT_DIR"; trap "rm holes" EXIT; truncate -s 2G holes'
-    job = submit(f"{large}; {UNTIL_FINISHED}", workers(gpus=0), outputs=True, on="onprem")
+    job = submit(f"{large}; {UNTIL_FINISHED}", outputs=True)
     digest = hashlib.sha256((token := secrets.token_hex()).encode()).hexdigest()
     issue = """INSERT INTO accounts_token (user_id, name, digest, created_at)
         SELECT owner_id, id, %s, now() FROM jobs_job WHERE id = %s"""

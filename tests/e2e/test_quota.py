@@ -15,6 +15,8 @@ def moment(job, state):
     return next(datetime.fromisoformat(event["at"]) for event in job.events() if event["state"] == state)
 
 
+@pytest.mark.alone
+@pytest.mark.busy
 def test_forty_concurrent_submissions_never_pass_the_limit_and_all_finish(sandbox, submit):
     empty_the_cloud(sandbox)
     shapes = [workers(1, 1), workers(2, 1), workers(1, 4), workers(2, 2)]
@@ -28,6 +30,7 @@ def test_forty_concurrent_submissions_never_pass_the_limit_and_all_finish(sandbo
     assert sql(sandbox, "SELECT id FROM quotas_allocation WHERE ended_at IS NULL") == []
 
 
+@pytest.mark.alone
 def test_a_job_that_waits_on_quota_says_why_buys_no_node_and_starts_by_itself(sandbox, submit):
     empty_the_cloud(sandbox)
     with changed(sandbox, "quotas_quota", VISION, guarantee=4, limit=4):
@@ -40,6 +43,7 @@ def test_a_job_that_waits_on_quota_says_why_buys_no_node_and_starts_by_itself(sa
         second.reach("succeeded")
 
 
+@pytest.mark.alone
 def test_a_team_reclaims_its_guarantee_and_the_borrower_keeps_its_own(sandbox, submit):
     resumable = f'[ "$SLIPWAY_ATTEMPT" = 2 ] && exit 0; {UNTIL_FINISHED}'
     borrowed = [submit(resumable, workers(1, 4)) for _ in range(3)]
@@ -58,6 +62,7 @@ def test_a_team_reclaims_its_guarantee_and_the_borrower_keeps_its_own(sandbox, s
     assert [job.outcomes() for job in borrowed if job is not victim] == [[None], [None]]
 
 
+@pytest.mark.alone
 def test_a_large_job_behind_a_stream_of_small_ones_starts_no_later_than_promised(sandbox, submit):
     def small():
         return submit("sleep 4", on="onprem", max_runtime="10s")

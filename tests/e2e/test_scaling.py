@@ -2,11 +2,11 @@
 
 import pytest
 
-from tests.e2e.admin import CLOUD_POOL, changed, cloud_nodes, empty_the_cloud, extra_pool
+from jobs.logs.cursor import GAP
+from tests.e2e.admin import CLOUD, CLOUD_POOL, changed, cloud_nodes, empty_the_cloud, extra_pool
 from tests.e2e.jobs import UNTIL_FINISHED, workers
 from tests.e2e.waiting import wait_for
 
-CLOUD = "name = 'cloud'"
 SECOND_ATTEMPT_SUCCEEDS = f'[ "$SLIPWAY_ATTEMPT" -gt 1 ] && exit 0; {UNTIL_FINISHED}'
 BOUNDS = {
     f"cluster.x-k8s.io/cluster-api-autoscaler-node-group-{end}-size": n for end, n in [("min", "0"), ("max", "2")]
@@ -17,6 +17,7 @@ def node_of(job, index=0):
     return job.pod(index=index)["spec"]["nodeName"]
 
 
+@pytest.mark.alone
 def test_jobs_fill_onprem_overflow_to_the_cloud_and_only_empty_nodes_are_given_back(sandbox, submit):
     empty_the_cloud(sandbox)
     jobs = []
@@ -36,6 +37,7 @@ def test_jobs_fill_onprem_overflow_to_the_cloud_and_only_empty_nodes_are_given_b
     assert local["state"] == "running"
 
 
+@pytest.mark.in_the_cloud
 def test_small_jobs_are_packed_around_other_owners_pods_and_leave_a_warm_node_whole(sandbox, submit):
     with changed(sandbox, "jobs_pool", CLOUD_POOL, warm_nodes=2):
         wait_for(lambda: cloud_nodes(sandbox), until=lambda nodes: len(nodes) >= 2)
@@ -55,6 +57,7 @@ def test_small_jobs_are_packed_around_other_owners_pods_and_leave_a_warm_node_wh
             sandbox.kubectl("cloud", "delete", "pod/other")
 
 
+@pytest.mark.in_the_cloud
 def test_a_job_moves_on_from_a_pool_that_is_out_of_stock_and_the_request_is_withdrawn(sandbox, submit):
     out_of_stock = {"sandbox.slipway/out-of-stock": "true"}
     empty_the_cloud(sandbox)
@@ -65,6 +68,7 @@ def test_a_job_moves_on_from_a_pool_that_is_out_of_stock_and_the_request_is_with
         assert sandbox.get("cloud", "machinedeployment/scarce", "--namespace=machines")["spec"]["replicas"] == 0
 
 
+@pytest.mark.in_the_cloud
 def test_a_gang_restarts_when_its_node_is_killed_though_the_peer_crashes_first(sandbox, submit):
     peer = "$SLIPWAY_JOB_ID-1-worker-1.$SLIPWAY_JOB_ID-1:2222/hostname"
     script = (
@@ -80,13 +84,16 @@ def test_a_gang_restarts_when_its_node_is_killed_though_the_peer_crashes_first(s
         job.reach("succeeded", 200)
     assert job.outcomes() == ["node_lost", "completed"]
     assert any("may still be running" in event["message"] for event in job.events())
+    assert job.log(attempt=1, replica="worker-1") == GAP
     wait_for(lambda: doomed not in cloud_nodes(sandbox))
 
 
-def test_a_pending_pods_pool_grows_from_zero_and_the_autoscalers_word_is_relayed(sandbox, submit):
+@pytest.mark.in_the_cloud
+def test_a_tainted_pending_pods_pool_grows_from_zero_and_the_autoscalers_word_is_relayed(sandbox, submit):
     empty_the_cloud(sandbox)
     slow = BOUNDS | {"sandbox.slipway/out-of-stock": "true"}
-    with extra_pool(sandbox, "auto", {"slipway/pool": "auto"}, annotations=slow, scaler="pending_pods", max_nodes=2):
+    fields = {"annotations": slow, "taints": "nvidia.com/gpu=true:NoSchedule", "scaler": "pending_pods", "max_nodes": 2}
+    with extra_pool(sandbox, "auto", {"slipway/pool": "auto"}, **fields):
         job = submit(roles=workers(2, 4))
         assert job.told("triggered scale-up")["state"] == "scaling"
         sandbox.kubectl("cloud", "annotate", "-n=machines", "machinedeployment/auto", "sandbox.slipway/out-of-stock-")
@@ -120,6 +127,7 @@ def test_a_pending_pods_pool_grows_from_zero_and_the_autoscalers_word_is_relayed
         ),
     ],
 )
+@pytest.mark.in_the_cloud
 def test_pods_land_on_spot_nodes_labelled_and_tainted_as_the_providers_are(
     sandbox, submit, provider, labels, taints, gpu
 ):

@@ -14,6 +14,7 @@ def figure(log, name):
     return re.findall(rf"{name}: (\S+)", log)[-1]
 
 
+@pytest.mark.in_the_cloud
 def test_two_workers_of_four_gpus_grow_the_cloud_from_zero_and_learn_together(sandbox, submit):
     empty_the_cloud(sandbox)
     job = submit.spec(EXAMPLES["digits"].spec(sandbox.image) | {"roles": workers(2, 4)})
@@ -31,9 +32,9 @@ def test_two_workers_of_four_gpus_grow_the_cloud_from_zero_and_learn_together(sa
     assert job.objects() == []
 
 
-@pytest.mark.alongside
+@pytest.mark.in_the_cloud
 def test_a_parameter_server_job_with_an_evaluator_trains_and_its_ps_is_removed(sandbox, submit):
-    job = submit.spec(EXAMPLES["parameter-server"].spec(sandbox.image))
+    job = submit.spec(EXAMPLES["parameter-server"].spec(sandbox.image) | {"placement": {"clusters": ["cloud"]}})
     shown = job.reach("succeeded", 400)
     assert float(figure(job.log(replica="chief-0"), "held-out accuracy")) > 0.85
     assert "accuracy" in job.log(replica="evaluator-0")

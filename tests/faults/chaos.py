@@ -6,7 +6,6 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-import psycopg
 import redis
 
 from tests.e2e.admin import sql
@@ -53,11 +52,7 @@ class Chaos:
         return len(self.query("SELECT id FROM jobs_job WHERE finished_at IS NULL"))
 
     def query(self, statement):
-        def ask():
-            with suppress(psycopg.OperationalError):
-                return [sql(self.sandbox, statement)]
-
-        return wait_for(ask)[0]
+        return wait_for(lambda: sql(self.sandbox, statement), until=lambda _: True)
 
     def leaks(self):
         kinds = ("pods,jobs,services,configmaps,secrets", "--all-namespaces", "--selector=slipway/job")

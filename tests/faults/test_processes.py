@@ -1,4 +1,4 @@
-"""Real processes are killed, and real connections cut, while jobs run."""
+"""Real processes are killed while jobs run."""
 
 import os
 import signal
@@ -9,8 +9,7 @@ import pytest
 from celery import Celery
 
 from tests.e2e.admin import sql
-from tests.e2e.checker import Checker
-from tests.e2e.jobs import UNTIL_FINISHED, workers
+from tests.e2e.jobs import workers
 from tests.e2e.waiting import wait_for
 
 pytestmark = pytest.mark.alone
@@ -74,40 +73,6 @@ def test_a_log_is_whole_though_the_watcher_is_killed_and_its_stream_cut(sandbox,
     assert job.outcomes() == ["completed"]
 
 
-def test_ends_that_happen_while_nobody_watches_are_recorded_once(sandbox, submit):
-    ending, vanishing = submit(on="onprem"), submit(f'[ "$SLIPWAY_ATTEMPT" = 2 ] && exit 0; {UNTIL_FINISHED}')
-    for job in (ending, vanishing):
-        job.prints("started")
-    sandbox.cut("onprem")
-    try:
-        ending.finish()
-        vanishing.kubectl("delete")
-        wait_for(lambda: ending.pod()["status"]["phase"] == "Succeeded")
-    finally:
-        sandbox.mend("onprem")
-    for job in (ending, vanishing):
-        job.reach("succeeded")
-    assert [event["state"] for event in ending.events()].count("stopping") == 1
-    assert vanishing.outcomes() == ["evicted", "completed"]
-
-
-def test_a_cluster_that_hangs_delays_no_other_and_nothing_starts_twice(sandbox, submit):
-    running = submit(on="onprem")
-    running.reach("running")
-    with Checker(sandbox, {"vision": 12}) as checker:
-        sandbox.hang("onprem")
-        try:
-            caught = [submit("true", workers(gpus=0), on="onprem") for _ in range(14)]  # more than there are workers
-            submit("true", on="cloud").reach("succeeded")
-            running.finish()
-            assert wait_for(running.show, until=lambda job: job["stale"])["state"] == "running"
-        finally:
-            sandbox.mend("onprem")
-        for job in (running, *caught):
-            job.reach("succeeded")
-    assert checker.violations == []
-
-
 def test_a_worker_that_dies_between_deleting_pods_and_releasing_quota_is_made_up_for(sandbox, submit):
     job = submit('trap "" TERM; echo started; until [ -e /tmp/finish ]; do sleep 0.2; done', workers(1, 4))
     job.prints("started")
@@ -154,26 +119,3 @@ def test_a_job_runs_through_a_crash_of_postgresql(sandbox, submit):
     job.finish()
     job.reach("succeeded")
     assert is_whole(job.log())
-
-
-def test_another_installations_objects_and_unknown_attempts_are_left_alone(sandbox, submit):
-    job = submit(on="onprem")
-    job.reach("running")
-    (service,) = job.objects("services")
-    labels, namespace = service["metadata"]["labels"], "--namespace=slipway-vision"
-    job.post("cancel")
-    job.reach("cancelled")
-    planted = {"remains": {}, "theirs": {"slipway/installation": "another"}, "unknown": {"slipway/job": "unknown"}}
-    for name, differences in planted.items():
-        metadata = {"name": f"{job.id}-1" if name == "remains" else name, "labels": labels | differences}
-        body = {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"clusterIP": "None"}}
-        sandbox.kubectl("onprem", "apply", namespace, "--filename=-", input=body)
-    try:
-        sandbox.shell("from jobs.attempts import remains; remains.remove_remains(Cluster.objects.get(name='onprem'))")
-        left = [item["metadata"]["name"] for item in sandbox.get("onprem", "services", namespace)["items"]]
-        assert {"theirs", "unknown"} <= set(left) and f"{job.id}-1" not in left
-        assert sql(sandbox, "SELECT strangers FROM jobs_cluster WHERE name = 'onprem'") == [
-            {"strangers": ["unknown/1"]}
-        ]
-    finally:
-        sandbox.kubectl("onprem", "delete", "services", "theirs", "unknown", namespace)

@@ -16,7 +16,7 @@ from portal.sandbox.provider.nodes import CRASH, NODES
 from portal.sandbox.provider.shapes import CAPACITY
 from tests.e2e.waiting import wait_for
 
-pytestmark = pytest.mark.alongside
+pytestmark = pytest.mark.in_the_cloud
 
 POOL = "of-no-portal"
 PODS = "/api/v1/namespaces/slipway-speech/pods"

@@ -1,16 +1,10 @@
-import os
-import socket
-import sys
-from urllib.parse import quote
-
 import httpx
 import pytest
 from django.conf import settings
-from django.db import connection
 from django.test import Client
 
 from portal.accounts import tokens
-from portal.sandbox.processes import tethered
+from tests.browser.server import serving
 from tests.factories import make_pool, make_team, make_user
 
 
@@ -52,24 +46,10 @@ def api(user):
     return Api(user)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def web_process(django_db_setup):
-    """The portal's own ASGI application under uvicorn, on the tests' database. Yields its address."""
-    database = connection.settings_dict
-    login = f"{database['USER']}:{quote(database['PASSWORD'], safe='')}"
-    address = f"{quote(database['HOST'], safe='')}:{database['PORT'] or 5432}"
-    env = {"DATABASE_URL": f"postgres://{login}@{address}/{database['NAME']}", "REDIS_URL": settings.REDIS_URL}
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        command = [sys.executable, "-m", "uvicorn", "portal.asgi:application", f"--fd={listener.fileno()}"]
-        options = {"env": os.environ | env, "pass_fds": [listener.fileno()]}
-        with tethered([*command, "--log-level=warning"], **options) as process:
-            try:
-                url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-                httpx.get(f"{url}/api/", timeout=60, trust_env=False)
-                yield url
-            finally:
-                process.kill()
+    with serving(SLIPWAY_URL=settings.SLIPWAY_URL) as url:
+        yield url
 
 
 @pytest.fixture
