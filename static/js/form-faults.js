@@ -20,8 +20,11 @@ export function dropFaults(isMended) {
 // The preview is not sent the files, and does without a name and an image.
 const isUnjudged = (id) => id === "files" || (["name", "image"].includes(id) && !document.getElementById(id).value);
 
-addEventListener("htmx:afterSwap", ({ target, detail }) => {
-  if (target.id !== "preview" || detail.requestConfig.triggeringEvent?.type !== "input") return;
+// Noted here, since a change in the refused form's first moments rides on the preview that its loading asks for.
+addEventListener("input", () => document.getElementById("faults")?.toggleAttribute("data-changed", true));
+
+addEventListener("htmx:afterSwap", ({ target }) => {
+  if (target.id !== "preview" || !document.querySelector("#faults[data-changed]")) return;
   const standing = linesOf("#preview .is-failed").map((line) => line.textContent);
   dropFaults((id, text) => !isUnjudged(id) && !standing.includes(text));
 });

@@ -116,8 +116,10 @@ def test_a_submission_that_does_not_get_through_keeps_the_form(page, lost):
     page.complaints.clear()
 
 
-def test_each_error_goes_when_it_is_mended_and_no_sooner(page):
+@pytest.mark.parametrize("settling_ms", [0, 1000])  # htmx hears nothing of the new form until it has settled
+def test_each_error_goes_when_it_is_mended_and_no_sooner(page, settling_ms):
     page.goto("/jobs/new/")
+    page.evaluate("delay => htmx.config.defaultSettleDelay = delay", settling_ms)
     page.get_by_label("Image", exact=True).fill("Busy box")
     page.locator("#roles-worker-gpus").fill("two")
     submit_button(page).click()
