@@ -49,6 +49,7 @@ def sandbox(request):
             finally:
                 tried.touch()
             yield running
+            _await_visitors(folder)
 
 
 @pytest.fixture
@@ -67,18 +68,17 @@ def turn_at_onprem(request):
         yield
 
 
-@pytest.hookimpl(wrapper=True)
+@pytest.hookimpl(trylast=True)  # after others have sorted and deselected
 def pytest_collection_modifyitems(config, items):
-    hosted = any(_uses_sandbox(item) and _lane_for(item) == "host" for item in items)
-    side_by_side = config.stash[_SIDE_BY_SIDE] = hosted and len(_VISITORS) < _WORKERS
     for item in items:
         item.stash[_TURN] = _turn_for(item)
-        if side_by_side and not _lane(item):
-            item.add_marker(pytest.mark.xdist_group(_lane_for(item)))
-        elif _uses_sandbox(item) or _has(item, "own_sandbox"):
-            item.add_marker(pytest.mark.xdist_group("host"))
-    yield
-    items.sort(key=lambda item: item.stash[_TURN])  # after pytest-django has sorted them
+    items.sort(key=lambda item: item.stash[_TURN])
+    # Visitors wait for the host to start the sandbox, so it needs a test that does not wait for them.
+    hosted = any(item.stash[_TURN] == Turn.SHARING and _lane_for(item) == "host" for item in items)
+    side_by_side = config.stash[_SIDE_BY_SIDE] = hosted and len(_VISITORS) < _WORKERS
+    for item in items:
+        if not _lane(item) and (side_by_side or _needs_nodes(item)):
+            item.add_marker(pytest.mark.xdist_group(_lane_for(item) if side_by_side else "host"))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -87,10 +87,8 @@ def pytest_runtest_protocol(item, nextitem):
     if not stash[_SIDE_BY_SIDE]:
         return (yield)
     lane, is_late = _lane(item), item.stash[_TURN] > Turn.SHARING
-    if is_late or (lane == "host" and not nextitem):  # the sandbox stops with the host's last test
-        for visitor in _VISITORS.values():
-            with locked(folder / visitor):
-                pass
+    if is_late:
+        _await_visitors(folder)
     with ExitStack() as stack:
         if lane == "host":
             stack.enter_context(locked(folder / "gpus"))
@@ -103,16 +101,22 @@ def pytest_runtest_protocol(item, nextitem):
         return (yield)
 
 
+def _await_visitors(folder):
+    for lane in _VISITORS.values():
+        with locked(folder / lane):
+            pass
+
+
 def _turn_for(item):
     if _has(item, "own_sandbox") or _lane(item):
         return Turn.EARLY
     if _has(item, "busy"):
         return Turn.LAST
-    return Turn.SHARING if _uses_sandbox(item) and not _has(item, "alone") else Turn.LATE
+    return Turn.SHARING if _needs_nodes(item) and not _has(item, "alone") else Turn.LATE
 
 
-def _uses_sandbox(item):
-    return "sandbox" in item.fixturenames
+def _needs_nodes(item):
+    return "sandbox" in item.fixturenames or _has(item, "own_sandbox")
 
 
 def _has(item, mark):
@@ -120,7 +124,7 @@ def _has(item, mark):
 
 
 def _lane_for(item):
-    if _uses_sandbox(item) or _has(item, "own_sandbox"):
+    if _needs_nodes(item):
         return next((lane for mark, lane in _VISITORS.items() if _has(item, mark)), "host")
     return "site"
 

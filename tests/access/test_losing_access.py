@@ -12,11 +12,11 @@ from redis import Redis
 
 from jobs import sweeps, wakeups
 from portal.accounts import tokens
-from tests.browser.server import serving
 from tests.e2e.waiting import wait_for
 from tests.factories import make_pool, make_team, make_user
 from tests.jobs.api.conftest import Api
 from tests.jobs.api.rows import spec, start
+from tests.server import serving
 
 SWEEP = {"job": spec(), "grid": {"RATE": [1]}}
 PAGES = ["/?", "/jobs/?", "/queue/?", "/clusters/?", "/jobs/{job}/?", "/jobs/compare/?job={job}&", "/sweeps/{sweep}/?"]

@@ -22,11 +22,11 @@ from portal.sandbox.home import Home
 from tests.benchmarks.figures import compared, megabytes
 from tests.benchmarks.rig import GPU, direct_client
 from tests.benchmarks.simulated_nodes import status
-from tests.browser.server import own_services
 from tests.e2e.waiting import wait_for
 from tests.factories import make_cluster, make_pool, make_team, make_user
 from tests.jobs.scheduling.rows import unsaved
 from tests.sandbox.test_supervisor import descendants
+from tests.server import own_services
 
 NODES, PODS, ATTEMPTS, REPLICAS = 7500, 20_000, 2000, 8
 

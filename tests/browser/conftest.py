@@ -6,8 +6,8 @@ from django.db import connections
 from django.test import Client
 
 from tests.browser.chromium import DESKTOP, chromium, complaints_of
-from tests.browser.server import serving
 from tests.factories import make_pool, make_team, make_user
+from tests.server import serving
 
 
 @pytest.fixture(scope="package")

@@ -7,8 +7,8 @@ from playwright.sync_api import expect
 from jobs import sweeps
 from jobs.models import Job
 from jobs.wakeups import announce
-from tests.browser.server import serving
 from tests.jobs.web.stand_in import fail, finish, say, start, submit
+from tests.server import serving
 
 pytestmark = pytest.mark.xdist_group("site")
 

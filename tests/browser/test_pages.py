@@ -11,9 +11,9 @@ from jobs.models import Event, Secret, Template
 from portal.accounts import tokens
 from tests.browser import scene
 from tests.browser.chromium import DESKTOP, PHONE, serious_findings
-from tests.browser.server import serving
 from tests.factories import make_user
 from tests.jobs.web.stand_in import fail, say, start, submit
+from tests.server import serving
 
 MARKUP = """"'></textarea><i id=injected hx-get=/ hx-trigger=load>{{ 7 }}"""
 

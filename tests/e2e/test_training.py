@@ -59,7 +59,7 @@ def test_a_checkpointing_job_is_preempted_resumes_is_resized_and_its_model_loads
     model = job.get("outputs/model.h5").content
     files = {"model.h5": {"base64": base64.b64encode(model).decode()}}
     load = "python -c \"import tf_keras; print('shape', tf_keras.models.load_model('model.h5').output_shape)\""
-    loading = submit(load, image=sandbox.image, files=files)
+    loading = submit(load, image=sandbox.image, files=files, on="onprem")
     loading.reach("succeeded", 200)
     assert "shape (None, 10)" in loading.log()
 

@@ -30,7 +30,7 @@ class Plan:
     kubernetes: Path
     runtime: Path
     images: Path
-    go_runtime: dict[str, str]  # variables for Kubernetes' own programs, which sudo would not let through
+    go_runtime: dict[str, str]  # variables for Kubernetes and its runtime, which sudo would not let through
 
     def save(self) -> Path:
         file = self.folder / "plan.json"

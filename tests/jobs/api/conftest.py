@@ -4,8 +4,8 @@ from django.conf import settings
 from django.test import Client
 
 from portal.accounts import tokens
-from tests.browser.server import serving
 from tests.factories import make_pool, make_team, make_user
+from tests.server import serving
 
 
 class Api(Client):
