@@ -2,15 +2,16 @@
 
 const linesOf = (selector) => [...document.querySelectorAll(`${selector} li`)];
 const fieldOf = (line) => line.querySelector("a")?.hash.slice(1);
+const errorsAt = (id) => [...document.querySelectorAll(`#${id}-notes .field-error`)];
+const errorOf = (line) => errorsAt(fieldOf(line)).find((error) => line.textContent.endsWith(error.textContent));
 
 export function dropFaults(isMended) {
-  for (const line of linesOf("#faults").filter((line) => isMended(fieldOf(line), line.textContent))) {
+  for (const line of linesOf("#faults").filter((line) => isMended(fieldOf(line), line))) {
     const id = fieldOf(line);
     line.remove();
     if (!id) continue;
-    const errors = [...document.querySelectorAll(`#${id}-notes .field-error`)];
-    errors.find((error) => line.textContent.endsWith(error.textContent))?.remove();
-    if (errors.length > 1) continue;
+    errorOf(line)?.remove();
+    if (errorsAt(id).length) continue;
     document.getElementById(id).classList.remove("is-invalid");
     document.getElementById(id).removeAttribute("aria-invalid");
   }
@@ -21,10 +22,22 @@ export function dropFaults(isMended) {
 const isUnjudged = (id) => id === "files" || (["name", "image"].includes(id) && !document.getElementById(id).value);
 
 // Noted here, since a change in the refused form's first moments rides on the preview that its loading asks for.
-addEventListener("input", () => document.getElementById("faults")?.toggleAttribute("data-changed", true));
+addEventListener("input", ({ target }) => {
+  document.getElementById("faults")?.toggleAttribute("data-changed", true);
+  for (const line of linesOf("#faults")) if (fieldOf(line) === target.id) line.toggleAttribute("data-edited", true);
+});
 
 addEventListener("htmx:afterSwap", ({ target }) => {
   if (target.id !== "preview" || !document.querySelector("#faults[data-changed]")) return;
-  const standing = linesOf("#preview .is-failed").map((line) => line.textContent);
-  dropFaults((id, text) => !isUnjudged(id) && !standing.includes(text));
+  const standing = linesOf("#preview .is-failed");
+  const isAmong = (lines, line) => lines.some((other) => other.textContent === line.textContent);
+  // A message quotes the value, so another wrong value brings another message.
+  for (const line of linesOf("#faults").filter((line) => fieldOf(line) && !isAmong(standing, line))) {
+    const successor = standing.find((other) => fieldOf(other) === fieldOf(line) && !isAmong(linesOf("#faults"), other));
+    if (!successor) continue;
+    errorOf(line)?.replaceChildren(successor.lastChild.textContent.replace(/^: /, ""));
+    line.lastChild.textContent = successor.lastChild.textContent;
+  }
+  // The preview checks secrets and quota only in a valid spec, so while it refuses, it says nothing of other fields.
+  dropFaults((id, line) => !isUnjudged(id) && !isAmong(standing, line) && (!standing.length || line.hasAttribute("data-edited")));
 });
