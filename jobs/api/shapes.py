@@ -19,6 +19,14 @@ class Money(s.FloatField):
         return round(float(value), 4)
 
 
+class Currency(s.CharField):
+    def __init__(self) -> None:
+        super().__init__(source="*", read_only=True, help_text="The sign to show with amounts of money.")
+
+    def to_representation(self, value: Any) -> str:
+        return str(settings.SLIPWAY_CURRENCY)
+
+
 class OrNull(s.CharField):
     """The database's empty text is the API's null."""
 
@@ -92,7 +100,7 @@ class ListedJobSerializer(s.ModelSerializer):
     stale = s.SerializerMethodField(help_text="Its cluster does not answer, so this is what was last seen.")
     gpu_hours = s.FloatField()
     cost = Money()
-    currency = s.SerializerMethodField(help_text="The sign to show with the cost.")
+    currency = Currency()
     spec = s.DictField(help_text="Without its files.")
     attempts = AttemptSerializer(many=True)
 
@@ -112,9 +120,6 @@ class ListedJobSerializer(s.ModelSerializer):
 
     def get_stale(self, job: Job) -> bool:
         return any(attempt.is_stale for attempt in job.attempts.all())
-
-    def get_currency(self, job: Job) -> str:
-        return str(settings.SLIPWAY_CURRENCY)
 
 
 class JobSerializer(ListedJobSerializer):

@@ -9,7 +9,7 @@ from rest_framework.response import Response
 
 from jobs.api import reading
 from jobs.api.schema import component, json_or_yaml
-from jobs.api.shapes import Money, PlacementNoteSerializer
+from jobs.api.shapes import Currency, Money, PlacementNoteSerializer
 from jobs.preview import preview
 from jobs.spec import import_tfjobs
 
@@ -39,6 +39,7 @@ class PreviewSerializer(s.Serializer):
     start_is_promised = s.BooleanField(source="forecast.promised")
     placement = PlacementSerializer(source="forecast")
     price_per_hour = Money(source="forecast.price_per_hour", help_text="Of the whole job.")
+    currency = Currency()
     warnings = s.ListField(child=s.CharField())
     manifests = s.ListField(child=s.DictField(), help_text="Without the values of secrets.")
 

@@ -60,7 +60,8 @@ def test_the_environment_wins_and_a_stored_token_goes_to_no_other_portal(monkeyp
 
 
 def test_submit_prints_the_id_and_a_dry_run_stores_nothing(signed_in):
-    assert "It would start now" in slipway("submit", "job.yaml", "--dry-run").stdout
+    told = slipway("submit", "job.yaml", "--dry-run").stdout
+    assert "It would start now" in told and "Price: $" in told
     assert not Job.objects.exists()
     printed = slipway("submit", "-", "--set", "env.RATE=1e-4", input=json.dumps(spec())).stdout
     assert Job.objects.get(pk=printed.strip()).spec["env"] == {"RATE": "1e-4"}

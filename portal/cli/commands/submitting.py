@@ -11,6 +11,7 @@ from portal.cli.commands import telling
 from portal.cli.results import Job
 from portal.cli.specs import load_spec, read_bytes
 from portal.cli.terminal import AsJson, JobId, note, print_json, say
+from quotas.prices import with_sign
 
 Document = Annotated[str, typer.Argument(help="YAML or JSON; - for standard input.", show_default=False)]
 Changes = Annotated[
@@ -84,6 +85,6 @@ def _tell_preview(preview: dict[str, Any], files: list[str]) -> None:
         say(telling.wait_line(preview))
     for each in preview["placement"]["notes"]:
         say(f"  {each['pool']}: {each['message']}")
-    say(f"Price: {preview['price_per_hour']:,.2f} an hour.")
+    say(f"Price: {with_sign(preview['price_per_hour'], preview.get('currency', ''))} an hour.")
     for warning in preview["warnings"]:
         say(warning)
