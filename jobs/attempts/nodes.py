@@ -26,7 +26,8 @@ def give_up_lost_nodes(step: Step) -> bool:
             continue
         fate = f"was not ready for {format_duration(limit)}" if node else "was removed"
         lifecycle.abandon(attempt, Cause.NODE_LOST, f"The node {name} {fate}.")
-        lifecycle.cut_off_logs(attempt, name)  # no more can come of them, and the next attempt would wait
+        with lifecycle.locked(attempt):
+            lifecycle.cut_off_logs(attempt, name)  # no more can come of them, and the next attempt would wait
         for replica in step.replicas:
             if replica.alive and replica.node == name:
                 step.gang.delete_pod(replica.pod_name, unseen=True)

@@ -138,14 +138,13 @@ def end(attempt: Attempt, remark: str = "") -> None:
 
 
 def cut_off_logs(attempt: Attempt, node: str = "") -> None:
-    """Closes, with a mark, the logs that were not read to their end: all, or those on one node."""
-    with locked_job(attempt.job_id, "pk"):
-        unread = Replica.objects.filter(attempt=attempt, log_open=True)
-        for replica in (unread.filter(node=node) if node else unread).select_for_update(no_key=True):
-            replica.chunks.create(offset=replica.log_bytes, text=GAP)
-            replica.log_open = False
-            replica.save(update_fields=["log_open"])
-        wakeups.publish([f"log:{attempt.job_id}"])
+    """Closes, with a mark, the unread logs: all, or those on one node. The caller holds the job's lock."""
+    unread = Replica.objects.filter(attempt=attempt, log_open=True)
+    for replica in (unread.filter(node=node) if node else unread).select_for_update(no_key=True):
+        replica.chunks.create(offset=replica.log_bytes, text=GAP)
+        replica.log_open = False
+        replica.save(update_fields=["log_open"])
+    wakeups.publish([f"log:{attempt.job_id}"])
 
 
 def wake(attempt_ids: Iterable[int], cluster_id: int) -> None:

@@ -5,11 +5,11 @@ import sys
 
 import pytest
 from django.core.management import CommandError, call_command
-from django.db import connection
 
 from jobs.models import Cluster, Secret
 from portal.accounts.secret_key import checked
 from tests.factories import make_cluster, make_team
+from tests.server import own_services
 
 OLD, NEW = "0123456789abcdef" * 4, "fedcba9876543210" * 4
 
@@ -57,9 +57,8 @@ def test_after_rotation_the_old_key_is_not_needed(settings):
     settings.SECRET_KEY = OLD
     make_cluster("cloud", kubeconfig="kind: Config"), make_cluster("onprem")
     Secret.objects.create(team=make_team(), name="KEY", value="hunter2")
-    database = "postgres://{USER}:{PASSWORD}@/{NAME}?host={HOST}&port={PORT}".format(**connection.settings_dict)
     keys = {"SLIPWAY_SECRET_KEY": NEW, "SLIPWAY_OLD_SECRET_KEYS": f"{secrets.token_hex(32)}, {OLD}\n"}
-    result = manage("rotate_keys", DATABASE_URL=database, **keys)
+    result = manage("rotate_keys", **own_services(), **keys)
     assert result.stdout == "Values encrypted with the current key: 2.\n", result.stderr
     settings.SECRET_KEY = NEW
     assert [cluster.kubeconfig for cluster in Cluster.objects.all()] == ["kind: Config", ""]

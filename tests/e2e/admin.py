@@ -7,7 +7,8 @@ from psycopg.types.json import Jsonb
 from tests.e2e.waiting import wait_for
 
 CLOUD = "name = 'cloud'"
-CLOUD_POOL = f"name = 'a100' AND cluster_id = (SELECT id FROM jobs_cluster WHERE {CLOUD})"
+OF_CLOUD = f"cluster_id = (SELECT id FROM jobs_cluster WHERE {CLOUD})"
+CLOUD_POOL = f"name = 'a100' AND {OF_CLOUD}"
 
 
 def sql(sandbox, statement, *parameters):

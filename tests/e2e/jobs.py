@@ -46,8 +46,8 @@ class Job:
         assert job["state"] == state, f"{job['reason']}\n{self.log()[-3000:]}"
         return job
 
-    def end(self):
-        return self._await(self.show, "event_count", 120, lambda job: job["state"] in FINAL)
+    def end(self, timeout):
+        return self._await(self.show, "event_count", timeout, lambda job: job["state"] in FINAL)
 
     def told(self, words, timeout=60):
         return self._await(self.show, "reason_message", timeout, lambda job: words in job["reason"]["message"])
@@ -122,4 +122,4 @@ class Submitter:
         for job in left:
             job.post("cancel")
         for job in left:
-            job.end()
+            job.end(120)

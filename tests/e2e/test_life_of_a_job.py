@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.e2e.admin import CLOUD, changed, sql
+from tests.e2e.admin import CLOUD, OF_CLOUD, changed, sql
 from tests.e2e.jobs import UNTIL_FINISHED, workers
 from tests.e2e.waiting import wait_for
 
@@ -88,9 +88,7 @@ def test_a_replica_that_cannot_mount_shows_why_and_fails_at_the_deadline(sandbox
     request = metadata | {"kind": "PersistentVolumeClaim", "spec": claim | {"volumeName": "broken"}}
     sandbox.kubectl("cloud", "apply", "--namespace=slipway-speech", "--filename=-", input=request)
     sandbox.kubectl("cloud", "wait", "--namespace=slipway-speech", "pvc/broken", "--for=jsonpath={.status.phase}=Bound")
-    with changed(
-        sandbox, "jobs_volumeclaim", f"cluster_id = (SELECT id FROM jobs_cluster WHERE {CLOUD})", claim_name="broken"
-    ):
+    with changed(sandbox, "jobs_volumeclaim", OF_CLOUD, claim_name="broken"):
         job = submit(volumes={"outputs": "/data"}, on="cloud")
         assert job.told("/absent")["state"] == "starting"
     with changed(sandbox, "jobs_cluster", CLOUD, start_deadline="1 s"):
@@ -118,7 +116,7 @@ def test_no_pod_outlives_a_cancel_that_races_with_the_launch(sandbox, submit):
 
     with ThreadPoolExecutor(2) as threads:
         jobs = list(threads.map(submit_and_cancel, [0, 1, 2, 3, 4, 6, 8, 12]))
-    assert [job.end()["state"] for job in jobs] == ["cancelled"] * 8
+    assert [job.end(60)["state"] for job in jobs] == ["cancelled"] * 8
     assert [job.objects("pods") for job in jobs] == [[]] * 8
     assert sql(sandbox, "SELECT id FROM quotas_allocation WHERE ended_at IS NULL AND cluster = 'onprem'") == []
 
