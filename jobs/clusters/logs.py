@@ -12,11 +12,14 @@ import httpx
 from jobs import workloads
 from jobs.clusters.client import TIMEOUT, Api, Refused, Unreachable
 
-# A dead connection looks like a silent program, so a silent stream is opened anew after this long.
 _PATIENCE = 60
 # Together these bound what one replica can cost: ten batches a second, of a quarter of a MiB.
 FULL_BATCH = 256 * 1024
 _PAUSE = 0.1
+
+
+class Silent(Unreachable):
+    """Nothing has come for long. A dead connection looks like a silent program, so the stream is to be opened anew."""
 
 
 @asynccontextmanager
@@ -38,6 +41,8 @@ async def open_log(api: Api, namespace: str, pod: str, **query: Any) -> AsyncIte
                 raise Refused(response.status_code, (await response.aread()).decode(errors="replace"))
             async with aclosing(_in_batches(response.aiter_bytes())) as batches:
                 yield batches
+    except httpx.ReadTimeout as error:
+        raise Silent from error
     except (httpx.HTTPError, OSError) as error:
         raise Unreachable(repr(error)) from error
 

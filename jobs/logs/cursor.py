@@ -48,6 +48,12 @@ class Reader:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._unfinished = ""
         self._continued: int | None = None  # the time of an overlong line whose rest is still to come
+        self._has_lines = False
+
+    @property
+    def is_excuse(self) -> bool:
+        """Whether all that came is the kubelet's own words, which it sends with status 200 when a log is gone."""
+        return not self._has_lines and bool(self._unfinished) and not _STAMP.match(self._unfinished)
 
     def feed(self, data: bytes, *, final: bool = False) -> str:
         """The new, whole lines in `data`. At the stream's end, a last line needs no newline."""
@@ -73,9 +79,9 @@ class Reader:
         nanos = self._continued
         if nanos is None:
             if not (stamp := _STAMP.match(line)):
-                return None  # the kubelet's own words, as when the container is gone
+                return None  # the kubelet's own words
             nanos = _seconds(stamp[1] + stamp[3]) * _SECOND + int((stamp[2] or "").ljust(9, "0"))
-            line = line[stamp.end() :]
+            line, self._has_lines = line[stamp.end() :], True
         if self._repeats:
             if nanos <= self.cursor.nanos:
                 self._repeats -= self.cursor.seconds_to(nanos) >= -1

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from threading import Thread
 from typing import Any, Self, TypeVar
@@ -15,7 +16,7 @@ from django.conf import settings
 from django.db import Error, connections
 
 from jobs.clusters.client import Api, ClusterError, Refused
-from jobs.clusters.logs import FULL_BATCH, open_log
+from jobs.clusters.logs import FULL_BATCH, Silent, open_log
 from jobs.clusters.namespaces import namespace_of
 from jobs.logs import storing
 from jobs.logs.cursor import GAP, Reader
@@ -78,9 +79,10 @@ class Follower:
         """Ends at any fault: the leader asks again at its next beat, and the stored cursor says where to go on."""
         about = {}
         try:
-            if source := await self._in_thread(_load, replica_id):
+            while source := await self._in_thread(_load, replica_id):
                 about["job"] = source.replica.attempt.job_id
-                await self._follow(source)
+                with suppress(Silent):  # a pod that is stopped may be gone by the next beat
+                    return await self._follow(source)
         except (ClusterError, Error, Overtaken) as error:
             log.info("The log of replica %s broke off: %r", replica_id, error, extra=about)
         except Exception:
@@ -124,6 +126,8 @@ class Follower:
                     caught_up = time.monotonic()
                 elif time.monotonic() - caught_up > _FLOOD_SECONDS:
                     return True
+        if reader.is_excuse:
+            raise Refused(404, "The container is gone.")
         return False
 
     async def _store(self, source: _Source, text: str, reader: Reader) -> None:

@@ -1,18 +1,10 @@
-"""Against a scripted stand-in for the API server, since a real one does not misbehave on request."""
-
-import json
 import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import islice
 
-import yaml
-
 from jobs.clusters import watch as watching
-from jobs.clusters.client import Api
 from jobs.clusters.watch import Changed, Health, Listed, watch
-
-SILENCE = object()
+from tests.jobs.clusters.stand_in import SILENCE, scripted_api
 
 
 def thing(name, version="1"):
@@ -25,29 +17,8 @@ def listing(*names, **metadata):
 
 @contextmanager
 def scripted(tmp_path, *answers):
-    script, requests, over = iter(answers), [], threading.Event()
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            requests.append(self.path)
-            self.send_response(200)
-            self.end_headers()
-            for line in next(script):
-                over.wait() if line is SILENCE else self.wfile.write(json.dumps(line).encode() + b"\n")
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        config = {
-            "current-context": "a",
-            "contexts": [{"name": "a", "context": {"cluster": "a"}}],
-            "clusters": [{"name": "a", "cluster": {"server": f"http://127.0.0.1:{server.server_port}"}}],
-        }
-        (file := tmp_path / "kubeconfig").write_text(yaml.safe_dump(config))
-        try:
-            yield watch(Api(file=str(file)), "/things", lambda body: body["metadata"]["name"], over), requests
-        finally:
-            over.set()
-            server.shutdown()
+    with scripted_api(tmp_path, *answers) as (api, requests):
+        yield watch(api, "/things", lambda body: body["metadata"]["name"], threading.Event()), requests
 
 
 def test_a_watch_goes_on_from_its_last_version_and_lists_again_after_a_410(tmp_path):

@@ -4,32 +4,78 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from jobs.clusters.logs import FULL_BATCH
+from jobs.clusters.client import Refused
+from jobs.clusters.logs import FULL_BATCH, Silent
 from jobs.logs import reading
 from jobs.logs.cursor import GAP
 from jobs.watcher import follower
 from tests.e2e.waiting import wait_for
 
+pytestmark = pytest.mark.django_db(transaction=True)
 
-@pytest.mark.django_db(transaction=True)
-def test_a_flood_whose_end_was_rotated_away_says_that_lines_are_missing(admitted, monkeypatch, settings):
+STARTED = b"2026-01-01T00:00:00Z started\n"
+SAVED = b"2026-01-01T00:00:01Z saved"
+GONE = [
+    Refused(404, "The pod is not found."),
+    b"unable to retrieve container logs for containerd://3bb6",
+    b'failed to try resolving symlinks in path "/var/log/pods/a/main/0.log"',
+]
+
+
+@pytest.fixture
+def follow(admitted, monkeypatch):
+    """Returns the log that these streams leave. The program has ended before the last one is opened."""
+
+    def follow(*streams):
+        left, load = list(streams), follower._load
+        replicas = admitted(roles={"worker": {}}).replicas
+
+        def load_with_news(replica_id):
+            replicas.update(alive=len(left) > 1)
+            return load(replica_id)
+
+        @asynccontextmanager
+        async def open_log(*_, **__):
+            async def batches():
+                for batch in left.pop(0):
+                    if isinstance(batch, Exception):
+                        raise batch
+                    yield batch
+
+            yield batches()
+
+        monkeypatch.setattr(follower, "open_log", open_log)
+        monkeypatch.setattr(follower, "_load", load_with_news)
+        replicas.update(log_open=True)
+        with follower.Follower(None) as following:
+            following.follow([replicas.get().pk])
+            wait_for(lambda: not replicas.get().log_open, 30)
+        return reading.read(replicas.all()).text(named=False)
+
+    return follow
+
+
+@pytest.mark.parametrize("last", [*GONE, STARTED + SAVED])
+def test_last_words_without_a_newline_are_kept_once_whatever_the_last_read_finds(follow, last):
+    assert follow([STARTED, SAVED], [last]) == "started\nsaved\n"
+
+
+@pytest.mark.parametrize("gone", GONE)
+def test_a_log_that_went_before_it_was_read_says_that_lines_are_missing(follow, gone):
+    assert follow([gone]) == GAP
+
+
+@pytest.mark.parametrize(("streams", "log"), [([[]], ""), ([[], [GONE[1]]], ""), ([[SAVED]], "saved\n")])
+def test_a_program_that_printed_no_whole_line_has_no_gap(follow, streams, log):
+    assert follow(*streams) == log
+
+
+def test_a_silent_stream_is_opened_anew_without_waiting_for_the_leader(follow):
+    assert follow([STARTED, Silent()], [STARTED + SAVED]) == "started\nsaved\n"
+
+
+def test_a_flood_whose_end_was_rotated_away_says_that_lines_are_missing(follow, monkeypatch, settings):
     line = b"2026-01-01T00:00:00Z " + b"x" * 1000 + b"\n"
-    streams = iter([[line * (FULL_BATCH // 1000)], []])
-
-    @asynccontextmanager
-    async def open_log(*_, **__):
-        async def batches():
-            for batch in next(streams):
-                yield batch
-
-        yield batches()
-
-    monkeypatch.setattr(follower, "open_log", open_log)
     monkeypatch.setattr(follower, "_FLOOD_SECONDS", 0)
     settings.SLIPWAY_LOG_LIMIT = 2 * FULL_BATCH - 2**16
-    replicas = admitted(roles={"worker": {}}).replicas
-    replicas.update(log_open=True, exit_code=0)
-    with follower.Follower(None) as following:
-        following.follow([replicas.get().pk])
-        wait_for(lambda: not replicas.get().log_open, 10)
-    assert reading.read(replicas.all()).text(named=False).endswith(f"x\n{GAP}")
+    assert follow([line * (FULL_BATCH // 1000)], []).endswith(f"x\n{GAP}")
