@@ -36,7 +36,8 @@ wheel-check: $(BIN)/pip
 browser: .venv/.dev
 	@command -v chromium-headless-shell >/dev/null || command -v chromium >/dev/null || command -v chromium-browser >/dev/null \
 		|| { [ "$$(id -u)" = 0 ] && grep -qs '^ID=debian' /etc/os-release \
-			&& apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qqy chromium-headless-shell; } \
+			&& apt-get update -qq && DEBIAN_FRONTEND=noninteractive \
+				apt-get install -qqy --no-install-recommends chromium-headless-shell fonts-liberation; } \
 		|| $(BIN)/playwright install chromium
 
 $(BIN)/pip:
