@@ -35,7 +35,7 @@ def stop(step: Step) -> Seconds:
     for pod in pods:
         if not jobs_left and "deletionTimestamp" not in pod["metadata"]:
             step.gang.delete_pod(pod["metadata"]["name"])  # orphaned by whoever deleted its Job
-    if pods and step.now - _since(step) > settings.SLIPWAY_STOP_GRACE + settings.SLIPWAY_EVALUATOR_GRACE:
+    if pods and _is_overdue(step):
         _tell_of_stuck(step, pods[0])
     if any(map(is_alive, pods)):
         return 2
@@ -49,6 +49,12 @@ def stop(step: Step) -> Seconds:
         step.gang.delete_the_rest()
     lifecycle.end(attempt, _remark(step))
     return 0
+
+
+def _is_overdue(step: Step) -> bool:
+    """The time for which pods were spared, so that an ended replica's log could be read, does not count."""
+    read = [replica.printed_at for replica in step.replicas if replica.printed_at and replica.exit_code is not None]
+    return step.now - max([_since(step), *read]) > settings.SLIPWAY_STOP_GRACE + settings.SLIPWAY_EVALUATOR_GRACE
 
 
 def _tell_of_stuck(step: Step, pod: Object) -> None:

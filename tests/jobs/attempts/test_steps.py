@@ -11,6 +11,7 @@ from jobs.attempts.advance import advance, advance_due
 from jobs.attempts.launching import manifests
 from jobs.attempts.nodes import give_up_lost_nodes
 from jobs.attempts.step import Step
+from jobs.attempts.stopping import stop
 from jobs.clusters.namespaces import Namespace
 from jobs.clusters.pods import HELD
 from jobs.logs.cursor import GAP
@@ -122,3 +123,17 @@ def test_a_log_on_a_lost_node_is_not_waited_for_and_its_peers_is(admitted):
     assert give_up_lost_nodes(step)
     assert list(attempt.replicas.filter(log_open=True).values_list("index", flat=True)) == [0]
     assert list(LogChunk.objects.values_list("replica__index", "text")) == [(1, GAP)]
+
+
+@pytest.mark.parametrize(("exit_code", "told"), [(None, 1), (1, 0)], ids=["prints on", "was spared for its log"])
+def test_a_pod_that_outstays_its_stop_is_named_once_unless_its_log_held_it(admitted, exit_code, told):
+    attempt = launched(admitted())
+    lifecycle.stop(attempt, Cause.COMPLETED, "Done.")
+    Attempt.objects.update(stopping_at=timezone.now() - timedelta(hours=1))
+    attempt.replicas.update(exit_code=exit_code, printed_at=timezone.now())
+    pod = {"metadata": {"name": "worker-0"}, "spec": {"nodeName": "gpu-1"}, "status": {"phase": "Running"}}
+    step = Step(Attempt.objects.get(), "installation")
+    step.gang = Mock(**{"pods.return_value": [pod]})  # stands in for a cluster whose pod stays
+    stop(step)
+    stop(step)
+    assert attempt.job.events.filter(message__contains="worker-0 on gpu-1 does not go away").count() == told
