@@ -12,7 +12,7 @@ import httpx
 from jobs import workloads
 from jobs.clusters.client import TIMEOUT, Api, Refused, Unreachable
 
-_PATIENCE = 60
+_PATIENCE = 60  # seconds of silence
 # Together these bound what one replica can cost: ten batches a second, of a quarter of a MiB.
 FULL_BATCH = 256 * 1024
 _PAUSE = 0.1

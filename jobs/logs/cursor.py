@@ -11,6 +11,12 @@ LONGEST_LINE = 64 * 1024
 
 _STAMP = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(\d{1,9}))?(Z|[+-]\d\d:\d\d) ")
 _SECOND = 10**9
+# The kubelet writes an error into the stream itself, straight after a last line that has no newline.
+_KUBELET_ERROR = re.compile(
+    r'rpc error: code = NotFound desc = [a-z ]+ container "[0-9a-f]{64}": .*'
+    r'|failed to [a-z ]+ "/var/log/pods/[^"]+": .*'
+    r"|failed to create fsnotify watcher: too many open files$"
+)
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,7 @@ class Reader:
     """For one stream, which must begin at the cursor's `since` or before it, or else has a gap."""
 
     def __init__(self, cursor: Cursor) -> None:
-        self.cursor = cursor
+        self.cursor = self._began_at = cursor
         self._repeats = cursor.count + cursor.earlier  # lines that come before anything is new
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._unfinished = ""
@@ -51,16 +57,25 @@ class Reader:
         self._has_lines = False
 
     @property
-    def is_excuse(self) -> bool:
+    def has_news(self) -> bool:
+        """Whether the program has printed anything past the first cursor, be it only the start of a line."""
+        return self.cursor != self._began_at or self._is_within_a_line
+
+    @property
+    def is_kubelet_error(self) -> bool:
         """Whether all that came is the kubelet's own words, which it sends with status 200 when a log is gone."""
-        return not self._has_lines and bool(self._unfinished) and not _STAMP.match(self._unfinished)
+        return bool(self._unfinished) and not (self._has_lines or self._is_within_a_line)
+
+    @property
+    def _is_within_a_line(self) -> bool:
+        return self._continued is not None or bool(_STAMP.match(self._unfinished))
 
     def feed(self, data: bytes, *, final: bool = False) -> str:
         """The new, whole lines in `data`. At the stream's end, a last line needs no newline."""
         text = self._unfinished + self._decoder.decode(data, final).replace("\0", "\ufffd")
         *lines, self._unfinished = text.split("\n")
         if final and self._unfinished:
-            lines.append(self._unfinished)
+            lines.append(_KUBELET_ERROR.sub("", self._unfinished))
             self._unfinished = ""
         taken: list[str] = []
         for line in lines:

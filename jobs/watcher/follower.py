@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from enum import Enum, auto
 from threading import Thread
 from typing import Any, Self, TypeVar
 
 from django.conf import settings
 from django.db import Error, connections
 
-from jobs.clusters.client import Api, ClusterError, Refused
+from jobs.clusters.client import Api, ClusterError, tolerating
 from jobs.clusters.logs import FULL_BATCH, Silent, open_log
 from jobs.clusters.namespaces import namespace_of
 from jobs.logs import storing
@@ -32,6 +33,14 @@ _MOST_PIECES = 200
 
 class Overtaken(Exception):
     """Another follower has stored more of this log, or it has been closed."""
+
+
+class _End(Enum):
+    """How a stream ended."""
+
+    DRAINED = auto()
+    FLOODED = auto()  # given up, since the cap would drop the flood's middle anyway
+    GONE = auto()  # no pod or container is there, which the watch may have yet to tell
 
 
 @dataclass(frozen=True)
@@ -76,12 +85,12 @@ class Follower:
             self._tasks[replica_id] = asyncio.create_task(self._run(replica_id))
 
     async def _run(self, replica_id: int) -> None:
-        """Ends at any fault: the leader asks again at its next beat, and the stored cursor says where to go on."""
+        """After a fault the leader asks again at its next beat, and the stored cursor says where to go on."""
         about = {}
         try:
             while source := await self._in_thread(_load, replica_id):
                 about["job"] = source.replica.attempt.job_id
-                with suppress(Silent):  # a pod that is stopped may be gone by the next beat
+                with suppress(Silent):  # no fault, and a pod that is stopped may be gone by the next beat
                     return await self._follow(source)
         except (ClusterError, Error, Overtaken) as error:
             log.info("The log of replica %s broke off: %r", replica_id, error, extra=about)
@@ -91,44 +100,41 @@ class Follower:
             del self._tasks[replica_id]
 
     async def _follow(self, source: _Source | None) -> None:
-        flooded, pause = False, 0.025
-        drained: Reader | None = None  # of the last stream, if that ran to its end
+        end, pause = None, 0.025
+        drained: Reader | None = None  # of the fullest stream that ran to its end
         while source:
-            reader = Reader(storing.cursor_of(source.replica))
-            try:
-                was_behind, began_at = flooded, reader.cursor
-                flooded = await self._read(source, reader, skip_ahead=flooded)
-                drained = None if flooded else reader
-                if was_behind and reader.cursor == began_at:  # the kubelet has rotated the rest of the flood away
+            reader, was_behind = Reader(storing.cursor_of(source.replica)), end is _End.FLOODED
+            end = await self._read(source, reader, skip_ahead=was_behind)
+            if end is _End.FLOODED:
+                drained = None
+            elif end is _End.DRAINED and (reader.has_news or not drained):
+                drained = reader
+                if was_behind and not reader.has_news:  # the kubelet has rotated the rest of the flood away
                     await self._store(source, GAP, reader)
-            except Refused as refusal:
-                if refusal.status not in (400, 404):
-                    raise
-                flooded = False  # the pod has gone, which the watch may have yet to tell
             # Only a stream that was opened after the program's end is sure to have held all of it.
-            if source.is_over and not flooded:
+            if source.is_over and end is not _End.FLOODED:
                 await self._store(source, drained.feed(b"", final=True) if drained else GAP, drained or reader)
                 return await self._in_thread(storing.close, source.replica)
             await asyncio.sleep(pause := min(pause * 2, 1))
             source = await self._in_thread(_load, source.replica.pk)
 
-    async def _read(self, source: _Source, reader: Reader, *, skip_ahead: bool) -> bool:
-        """Returns whether it gave up on a flood, whose middle the cap would drop anyway."""
+    async def _read(self, source: _Source, reader: Reader, *, skip_ahead: bool) -> _End:
         replica = source.replica
         query: dict[str, Any] = {"sinceTime": reader.cursor.since} if reader.cursor.count else {}
         if skip_ahead:
             query["tailLines"] = 1000
         caught_up = time.monotonic()
-        async with open_log(self._api, source.namespace, replica.pod_name, **query) as batches:
-            async for data in batches:
-                await self._store(source, reader.feed(data), reader)
-                if len(data) < FULL_BATCH or replica.log_bytes < settings.SLIPWAY_LOG_LIMIT // 2:
-                    caught_up = time.monotonic()
-                elif time.monotonic() - caught_up > _FLOOD_SECONDS:
-                    return True
-        if reader.is_excuse:
-            raise Refused(404, "The container is gone.")
-        return False
+        with tolerating(400, 404):
+            async with open_log(self._api, source.namespace, replica.pod_name, **query) as batches:
+                async for data in batches:
+                    await self._store(source, reader.feed(data), reader)
+                    if len(data) < FULL_BATCH or replica.log_bytes < settings.SLIPWAY_LOG_LIMIT // 2:
+                        caught_up = time.monotonic()
+                    elif time.monotonic() - caught_up > _FLOOD_SECONDS:
+                        return _End.FLOODED
+            if not reader.is_kubelet_error:
+                return _End.DRAINED
+        return _End.GONE
 
     async def _store(self, source: _Source, text: str, reader: Reader) -> None:
         if text:

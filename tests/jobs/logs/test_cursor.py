@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -48,3 +49,18 @@ def test_an_endless_line_is_cut_and_bytes_that_are_no_text_are_replaced():
 
 def test_the_kubelets_own_words_are_not_the_programs():
     assert Reader(Cursor()).feed(b"unable to retrieve container logs", final=True) == ""
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        f'rpc error: code = NotFound desc = an error occurred when try to find container "{"a" * 64}": not found',
+        'failed to watch directory "/var/log/pods/a/main": no such file or directory',
+        'failed to open log file "/var/log/pods/a/main/0.log": permission denied',
+        "failed to create fsnotify watcher: too many open files",
+    ],
+)
+@pytest.mark.parametrize("own", ["saved", "rpc error: code = NotFound desc = no such model"])
+def test_the_kubelets_error_is_taken_off_a_last_line_without_a_newline_and_off_no_other(own, error):
+    stream = stamped((1, error), (2, own + error))[:-1]
+    assert Reader(Cursor()).feed(stream, final=True) == f"{error}\n{own}\n"

@@ -7,7 +7,7 @@ import pytest
 from jobs.clusters.client import Refused
 from jobs.clusters.logs import FULL_BATCH, Silent
 from jobs.logs import reading
-from jobs.logs.cursor import GAP
+from jobs.logs.cursor import GAP, LONGEST_LINE
 from jobs.watcher import follower
 from tests.e2e.waiting import wait_for
 
@@ -15,7 +15,11 @@ pytestmark = pytest.mark.django_db(transaction=True)
 
 STARTED = b"2026-01-01T00:00:00Z started\n"
 SAVED = b"2026-01-01T00:00:01Z saved"
+REMOVED = b'rpc error: code = NotFound desc = an error occurred when try to find container "%s": not found' % (
+    b"a" * 64
+)
 GONE = [
+    REMOVED,
     Refused(404, "The pod is not found."),
     b"unable to retrieve container logs for containerd://3bb6",
     b'failed to try resolving symlinks in path "/var/log/pods/a/main/0.log"',
@@ -55,9 +59,18 @@ def follow(admitted, monkeypatch):
     return follow
 
 
-@pytest.mark.parametrize("last", [*GONE, STARTED + SAVED])
+@pytest.mark.parametrize("last", [*GONE, b"", STARTED, STARTED + SAVED, STARTED + SAVED + REMOVED])
 def test_last_words_without_a_newline_are_kept_once_whatever_the_last_read_finds(follow, last):
     assert follow([STARTED, SAVED], [last]) == "started\nsaved\n"
+
+
+def test_a_log_whose_container_went_once_it_was_read_to_its_end_has_no_gap(follow):
+    assert follow([STARTED + REMOVED]) == "started\n"
+
+
+@pytest.mark.parametrize("start", [b"", b"x" * LONGEST_LINE], ids=["short", "overlong"])
+def test_a_last_line_that_has_grown_since_the_read_before_is_kept_whole(follow, start):
+    assert follow([SAVED + start], [SAVED + start + b" it"]).replace("\n", "") == f"saved{start.decode()} it"
 
 
 @pytest.mark.parametrize("gone", GONE)
@@ -65,7 +78,7 @@ def test_a_log_that_went_before_it_was_read_says_that_lines_are_missing(follow, 
     assert follow([gone]) == GAP
 
 
-@pytest.mark.parametrize(("streams", "log"), [([[]], ""), ([[], [GONE[1]]], ""), ([[SAVED]], "saved\n")])
+@pytest.mark.parametrize(("streams", "log"), [([[]], ""), ([[], [REMOVED]], ""), ([[SAVED]], "saved\n")])
 def test_a_program_that_printed_no_whole_line_has_no_gap(follow, streams, log):
     assert follow(*streams) == log
 
@@ -74,8 +87,9 @@ def test_a_silent_stream_is_opened_anew_without_waiting_for_the_leader(follow):
     assert follow([STARTED, Silent()], [STARTED + SAVED]) == "started\nsaved\n"
 
 
-def test_a_flood_whose_end_was_rotated_away_says_that_lines_are_missing(follow, monkeypatch, settings):
+@pytest.mark.parametrize("last", [b"", REMOVED])
+def test_a_flood_whose_end_was_lost_says_once_that_lines_are_missing(follow, monkeypatch, settings, last):
     line = b"2026-01-01T00:00:00Z " + b"x" * 1000 + b"\n"
     monkeypatch.setattr(follower, "_FLOOD_SECONDS", 0)
     settings.SLIPWAY_LOG_LIMIT = 2 * FULL_BATCH - 2**16
-    assert follow([line * (FULL_BATCH // 1000)], []).endswith(f"x\n{GAP}")
+    assert follow([line * (FULL_BATCH // 1000)], [last]).endswith(f"x\n{GAP}")
