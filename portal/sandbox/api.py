@@ -1,6 +1,7 @@
 """A sandbox cluster's API, with admin rights."""
 
 import ssl
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,11 @@ class Api:
 
     def items(self, path: str) -> list[Object]:
         return list(self.get(path)["items"])
+
+    def changes(self, path: str) -> Iterator[str]:
+        """A line for each object that is there, and then for each change, for 20 seconds."""
+        with self._client.stream("GET", path, params={"watch": 1, "resourceVersion": 0, "timeoutSeconds": 20}) as watch:
+            yield from watch.raise_for_status().iter_lines()
 
     def create(self, path: str, body: Object) -> Object:
         return self._send("POST", path, json=body)

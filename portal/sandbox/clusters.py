@@ -47,7 +47,7 @@ def started(home: Home) -> Iterator[list[Cluster]]:
 def furnished(onprem: Cluster, cloud: Cluster) -> Iterator[Object]:
     """Yield what the seed needs to know, once both clusters can take jobs."""
     storage = [manifest for team in TEAMS for manifest in _outputs_volume(team)]
-    with onprem.connected(), loop.repeating(lambda: loop.tend_onprem(onprem)), cloud.connected():
+    with onprem.connected(), loop.tending_onprem(onprem), cloud.connected():
         cloud.apply(
             _HERE / "provider/definitions.yaml", _DEPLOY / "access.yaml", _DEPLOY / "cluster-api.yaml", *storage
         )
@@ -56,7 +56,7 @@ def furnished(onprem: Cluster, cloud: Cluster) -> Iterator[Object]:
         cloud.apply(_HERE / "provider/a100.yaml")
         node = _fixed_node(onprem)
         shape = {resource: node["status"]["allocatable"][resource] for resource in ("cpu", "memory")}
-        with loop.repeating(lambda: loop.tend_cloud(cloud, shape)):
+        with loop.tending_cloud(cloud, shape):
             yield {
                 "kubeconfigs": {each.name: each.portal_kubeconfig() for each in (onprem, cloud)},
                 "node": shape,

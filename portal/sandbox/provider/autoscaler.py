@@ -16,10 +16,11 @@ MAX_SIZE = f"{GROUP}/cluster-api-autoscaler-node-group-max-size"
 Room = Counter[str]  # thousandths of each resource
 
 
-def reconcile(api: Api, deployments: list[Object], allocatable: dict[str, str]) -> None:
-    managed = [deployment for deployment in deployments if {MIN_SIZE, MAX_SIZE} <= set(annotations_of(deployment))]
-    if not managed:
-        return
+def manages(deployment: Object) -> bool:
+    return {MIN_SIZE, MAX_SIZE} <= set(annotations_of(deployment))
+
+
+def reconcile(api: Api, managed: list[Object], allocatable: dict[str, str]) -> None:
     pods = [pod for pod in api.items("/api/v1/pods") if pod["status"]["phase"] in ("Pending", "Running")]
     waiting = [pod for pod in pods if _is_unschedulable(pod)]
     machines, nodes = api.items(MACHINES), {name_of(node): node for node in api.items(NODES)}

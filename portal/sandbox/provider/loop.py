@@ -3,11 +3,11 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 import httpx
 
-from portal.sandbox.api import Object, name_of
+from portal.sandbox.api import Api, Object, name_of
 from portal.sandbox.cluster import Cluster
 from portal.sandbox.provider import autoscaler, machines, nodes
 from portal.sandbox.provider.shapes import Shape
@@ -16,40 +16,63 @@ log = logging.getLogger(__name__)
 
 POOL_LABELS = {"slipway/pool": "a100"}
 FIXED_NODE = "onprem-1"
+_PAUSE_SECONDS = 0.5
 
 
-def tend_onprem(cluster: Cluster) -> None:
-    present = {name_of(node): node for node in cluster.api.items(nodes.NODES)}
-    nodes.reconcile(cluster, [nodes.WantedNode(FIXED_NODE, Shape(POOL_LABELS))], present)
+def tending_onprem(cluster: Cluster) -> AbstractContextManager[None]:
+    def tend(_: threading.Event) -> None:
+        present = {name_of(node): node for node in cluster.api.items(nodes.NODES)}
+        nodes.reconcile(cluster, [nodes.WantedNode(FIXED_NODE, Shape(POOL_LABELS))], present)
+
+    return on_changes(cluster.api, [nodes.NODES], tend)
 
 
-def tend_cloud(cluster: Cluster, allocatable: Object) -> None:
-    deployments = cluster.api.items(machines.DEPLOYMENTS)
-    machines.reconcile(cluster, deployments)
-    autoscaler.reconcile(cluster.api, deployments, allocatable)
+def tending_cloud(cluster: Cluster, allocatable: Object) -> AbstractContextManager[None]:
+    def tend(again: threading.Event) -> None:
+        deployments = cluster.api.items(machines.DEPLOYMENTS)
+        machines.reconcile(cluster, deployments)
+        if managed := list(filter(autoscaler.manages, deployments)):
+            again.set()  # it looks for pending pods, which are too many to watch for so rare a use
+            autoscaler.reconcile(cluster.api, managed, allocatable)
+
+    return on_changes(cluster.api, [machines.DEPLOYMENTS, machines.MACHINES, nodes.NODES], tend)
 
 
 @contextmanager
-def repeating(tend: Callable[[], None]) -> Iterator[None]:
+def on_changes(api: Api, paths: list[str], tend: Callable[[threading.Event], None]) -> Iterator[None]:
     """Every pass starts from what the cluster holds, so the next one makes up for a pass that failed."""
-    stopping = threading.Event()
+    stopping, due = threading.Event(), threading.Event()
+
+    def listen(path: str) -> None:
+        while not stopping.is_set():
+            with suppress(httpx.HTTPError):  # the pass will meet the same error, and report it
+                for _ in api.changes(path):
+                    due.set()
+            due.set()
+            stopping.wait(_PAUSE_SECONDS)
 
     def repeat() -> None:
         last_complaint = ""
         while not stopping.is_set():
+            due.clear()
             try:
-                tend()
+                tend(due)
             except Exception as error:
+                due.set()
                 lost_a_race = isinstance(error, httpx.HTTPStatusError) and error.response.status_code in (404, 409)
                 if not lost_a_race and repr(error) != last_complaint:
                     log.warning("The sandbox could not tend its nodes, and keeps trying: %r", error)
                     last_complaint = repr(error)
-            stopping.wait(0.7)
+            if not stopping.wait(_PAUSE_SECONDS):
+                due.wait()
 
+    for path in paths:
+        threading.Thread(target=listen, args=[path], daemon=True).start()
     thread = threading.Thread(target=repeat, daemon=True)
     thread.start()
     try:
         yield
     finally:
         stopping.set()
+        due.set()
         thread.join()
