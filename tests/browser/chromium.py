@@ -11,6 +11,8 @@ from playwright.sync_api import expect, sync_playwright
 AXE = (Path(__file__).parent / "vendor/axe-core-4.14.1/axe.min.js").read_text()
 PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser")  # the lightest first
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 720}
+# With no GPU, drawing a running job's turning sign takes a quarter of a core.
+STILL_DESKTOP = {"viewport": DESKTOP, "reduced_motion": "reduce"}
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from django.conf import settings
 from django.db import connections
 from django.test import Client
 
-from tests.browser.chromium import DESKTOP, chromium, complaints_of
+from tests.browser.chromium import STILL_DESKTOP, chromium, complaints_of
 from tests.factories import make_pool, make_team, make_user
 from tests.server import serving
 
@@ -37,7 +37,7 @@ def visit(browser, site, transactional_db):
     pages = []
 
     def open_page(user, url=site, **options):
-        context = browser.new_context(base_url=url, **{"viewport": DESKTOP, **options})
+        context = browser.new_context(base_url=url, **STILL_DESKTOP | options)
         if user:
             (client := Client()).force_login(user)
             session = client.cookies[settings.SESSION_COOKIE_NAME].value

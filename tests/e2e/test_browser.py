@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.chromium import DESKTOP, chromium, complaints_of, sign_in
+from tests.browser.chromium import STILL_DESKTOP, chromium, complaints_of, sign_in
 from tests.e2e.jobs import workers
 
 LONG = 400_000  # ms
@@ -14,7 +14,7 @@ LONG = 400_000  # ms
 @pytest.fixture
 def page(sandbox):
     with chromium() as browser:
-        context = browser.new_context(base_url=sandbox.url, viewport=DESKTOP)
+        context = browser.new_context(base_url=sandbox.url, **STILL_DESKTOP)
         complaints, page = complaints_of(context), context.new_page()
         sign_in(page, "vision-user", sandbox.users["vision-user"]["password"])
         yield page
