@@ -9,7 +9,7 @@ run: .venv/.run
 	@exec $(BIN)/slipway sandbox $(ARGS)
 
 test: .venv/.dev browser
-	$(BIN)/pytest $(or $(ARGS),--numprocesses=4)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest $(or $(ARGS),--numprocesses=4)
 
 chaos: .venv/.dev
 	SLIPWAY_CHAOS_JOBS=200 $(BIN)/pytest --capture=no tests/faults/test_chaos.py

@@ -6,7 +6,7 @@
 - `site` has those marked `own_portal`, which use only the cluster `onprem`, from an installation of their own.
 
 Tests marked `alone` need the whole sandbox, and the host runs them when the others have left. They mostly wait, so the
-tests that need no sandbox run meanwhile, in `site`. A few name a lane with `xdist_group`, and run while it starts.
+others go on meanwhile: `site` with the tests that need no sandbox, and `guest` with those that start their own.
 """
 
 import os
@@ -25,7 +25,7 @@ SETTINGS = {"SLIPWAY_LOG_LIMIT_MIB": "4", "SLIPWAY_EVALUATOR_GRACE_SECONDS": "15
 SETTINGS |= {"GOGC": "400", "GOMAXPROCS": "1"}  # Kubernetes then takes less CPU, and more memory
 _VISITORS = {"alongside": "guest", "in_the_cloud": "cloud", "own_portal": "site"}
 _WORKERS = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 0))
-Turn = IntEnum("Turn", "EARLY SHARING LATE LAST")
+Turn = IntEnum("Turn", "SHARING LATE LAST")
 _TURN = pytest.StashKey[Turn]()
 _SIDE_BY_SIDE = pytest.StashKey[bool]()
 _VISIT = pytest.StashKey[ExitStack]()  # a visiting lane's lock, until its last test on the sandbox
@@ -77,7 +77,7 @@ def pytest_collection_modifyitems(config, items):
     hosted = any(item.stash[_TURN] == Turn.SHARING and _lane_for(item) == "host" for item in items)
     side_by_side = config.stash[_SIDE_BY_SIDE] = hosted and len(_VISITORS) < _WORKERS
     for item in items:
-        if not _lane(item) and (side_by_side or _needs_nodes(item)):
+        if side_by_side or _needs_nodes(item):
             item.add_marker(pytest.mark.xdist_group(_lane_for(item) if side_by_side else "host"))
 
 
@@ -86,8 +86,8 @@ def pytest_runtest_protocol(item, nextitem):
     folder, stash = _shared_folder(item.config), item.config.stash
     if not stash[_SIDE_BY_SIDE]:
         return (yield)
-    lane, is_late = _lane(item), item.stash[_TURN] > Turn.SHARING
-    if is_late:
+    lane, is_late = _lane_for(item), item.stash[_TURN] > Turn.SHARING
+    if lane == "host" and is_late:
         _await_visitors(folder)
     with ExitStack() as stack:
         if lane == "host":
@@ -108,11 +108,9 @@ def _await_visitors(folder):
 
 
 def _turn_for(item):
-    if _has(item, "own_sandbox") or _lane(item):
-        return Turn.EARLY
     if _has(item, "busy"):
         return Turn.LAST
-    return Turn.SHARING if _needs_nodes(item) and not _has(item, "alone") else Turn.LATE
+    return Turn.SHARING if "sandbox" in item.fixturenames and not _has(item, "alone") else Turn.LATE
 
 
 def _needs_nodes(item):
@@ -124,13 +122,11 @@ def _has(item, mark):
 
 
 def _lane_for(item):
+    if _has(item, "own_sandbox"):
+        return "guest"
     if _needs_nodes(item):
         return next((lane for mark, lane in _VISITORS.items() if _has(item, mark)), "host")
     return "site"
-
-
-def _lane(item):
-    return next((mark.args[0] for mark in item.iter_markers("xdist_group")), "")
 
 
 def _shared_folder(config):

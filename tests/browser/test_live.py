@@ -1,7 +1,6 @@
 import re
 from urllib.parse import urlsplit
 
-import pytest
 from playwright.sync_api import expect
 
 from jobs import sweeps
@@ -9,8 +8,6 @@ from jobs.models import Job
 from jobs.wakeups import announce
 from tests.jobs.web.stand_in import fail, finish, say, start, submit
 from tests.server import serving
-
-pytestmark = pytest.mark.xdist_group("site")
 
 
 def line(page, text):

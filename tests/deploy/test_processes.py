@@ -9,8 +9,6 @@ from jobs.models import Installation
 from tests.deploy.server import PROCESSES, Server
 from tests.e2e.waiting import wait_for
 
-pytestmark = pytest.mark.xdist_group("guest")
-
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):

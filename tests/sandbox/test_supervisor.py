@@ -23,6 +23,12 @@ def cgroups():
     return set(subprocess.getoutput("find /sys/fs/cgroup -maxdepth 6 -name 'slipway-*' -prune 2>/dev/null").split())
 
 
+def cgroups_of(processes):
+    """Not those of the shared sandbox, whose nodes come and go meanwhile."""
+    memberships = subprocess.getoutput(f"ps -ww -o cgroup= -p {','.join(map(str, processes))}")
+    return {path for path in cgroups() if Path(path).name in memberships}
+
+
 def living():
     """Each living process's parent."""
     rows = map(str.split, subprocess.check_output(["ps", "-eo", "pid=,ppid=,stat="], text=True).splitlines())
@@ -43,12 +49,13 @@ def progress(sandbox, job):
 
 @pytest.mark.own_sandbox
 def test_a_kill_leaves_nothing_behind_and_the_next_start_keeps_the_jobs(tmp_path):
-    before, others = host(), cgroups()
+    before = host()
     with Sandbox.started(tmp_path, example=True) as first:
         assert stat.S_IMODE((tmp_path / "sandbox.json").stat().st_mode) == 0o600
         (job,) = first.api().get("jobs/").json()["results"]
         wait_for(lambda: progress(first, job), 120, until=lambda seen: seen == ("running", 1))
-        processes, own = descendants(first.process.pid), cgroups() - others
+        processes = descendants(first.process.pid)
+        own = cgroups_of(processes)
         assert len(processes) > 20 and own
         assert host() == before
         first.process.kill()
