@@ -11,11 +11,12 @@ LONGEST_LINE = 64 * 1024
 
 _STAMP = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.(\d{1,9}))?(Z|[+-]\d\d:\d\d) ")
 _SECOND = 10**9
+_CANNOT_FOLLOW = "failed to create fsnotify watcher: too many open files"
 # The kubelet writes an error into the stream itself, straight after a last line that has no newline.
 _KUBELET_ERROR = re.compile(
-    r'rpc error: code = NotFound desc = [a-z ]+ container "[0-9a-f]{64}": .*'
-    r'|failed to [a-z ]+ "/var/log/pods/[^"]+": .*'
-    r"|failed to create fsnotify watcher: too many open files$"
+    r'rpc error: code = NotFound desc = [a-z ]{1,60} container "[0-9a-f]{64}": .*'
+    r'|failed to [a-z ]{1,60} "/var/log/pods/[^"]+": .*'
+    rf"|{_CANNOT_FOLLOW}$"
 )
 
 
@@ -65,6 +66,16 @@ class Reader:
     def is_kubelet_error(self) -> bool:
         """Whether all that came is the kubelet's own words, which it sends with status 200 when a log is gone."""
         return bool(self._unfinished) and not (self._has_lines or self._is_within_a_line)
+
+    @property
+    def is_snapshot(self) -> bool:
+        """Whether the kubelet sent what it had and could not wait for more, as on a node that is out of inotify."""
+        return self._unfinished.endswith(_CANNOT_FOLLOW)
+
+    @property
+    def lacks_its_start(self) -> bool:
+        """Whether none has come of the lines that had to be repeated."""
+        return bool(self._repeats) and not self._has_lines
 
     @property
     def _is_within_a_line(self) -> bool:

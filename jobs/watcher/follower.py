@@ -40,6 +40,7 @@ class _End(Enum):
 
     DRAINED = auto()
     FLOODED = auto()  # given up, since the cap would drop the flood's middle anyway
+    EARLY = auto()  # though the program may print more
     GONE = auto()  # no pod or container is there, which the watch may have yet to tell
 
 
@@ -101,15 +102,15 @@ class Follower:
 
     async def _follow(self, source: _Source | None) -> None:
         end, pause = None, 0.025
-        drained: Reader | None = None  # of the fullest stream that ran to its end
+        drained: Reader | None = None  # of a stream that ran to its end: the latest that had news
         while source:
             reader, was_behind = Reader(storing.cursor_of(source.replica)), end is _End.FLOODED
             end = await self._read(source, reader, skip_ahead=was_behind)
-            if end is _End.FLOODED:
+            if end in (_End.FLOODED, _End.EARLY):
                 drained = None
             elif end is _End.DRAINED and (reader.has_news or not drained):
                 drained = reader
-                if was_behind and not reader.has_news:  # the kubelet has rotated the rest of the flood away
+                if not reader.has_news and (was_behind or reader.lacks_its_start):  # the rest was rotated away
                     await self._store(source, GAP, reader)
             # Only a stream that was opened after the program's end is sure to have held all of it.
             if source.is_over and end is not _End.FLOODED:
@@ -132,6 +133,8 @@ class Follower:
                         caught_up = time.monotonic()
                     elif time.monotonic() - caught_up > _FLOOD_SECONDS:
                         return _End.FLOODED
+            if reader.is_snapshot:
+                return _End.DRAINED if source.is_over else _End.EARLY
             if not reader.is_kubelet_error:
                 return _End.DRAINED
         return _End.GONE

@@ -18,6 +18,7 @@ SAVED = b"2026-01-01T00:00:01Z saved"
 REMOVED = b'rpc error: code = NotFound desc = an error occurred when try to find container "%s": not found' % (
     b"a" * 64
 )
+OUT_OF_INOTIFY = b"failed to create fsnotify watcher: too many open files"
 GONE = [
     REMOVED,
     Refused(404, "The pod is not found."),
@@ -85,6 +86,22 @@ def test_a_program_that_printed_no_whole_line_has_no_gap(follow, streams, log):
 
 def test_a_silent_stream_is_opened_anew_without_waiting_for_the_leader(follow):
     assert follow([STARTED, Silent()], [STARTED + SAVED]) == "started\nsaved\n"
+
+
+def test_a_broken_stream_whose_lines_were_rotated_away_says_that_lines_are_missing(follow):
+    assert follow([STARTED, Silent()], [b""]) == f"started\n{GAP}"
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "log"),
+    [
+        (STARTED, REMOVED, f"started\n{GAP}"),
+        (STARTED, STARTED + SAVED + OUT_OF_INOTIFY, "started\nsaved\n"),
+        (b"", OUT_OF_INOTIFY, ""),
+    ],
+)
+def test_a_log_that_the_kubelet_cannot_follow_is_whole_only_if_read_after_the_end(follow, first, last, log):
+    assert follow([first + OUT_OF_INOTIFY], [last]) == log
 
 
 @pytest.mark.parametrize("last", [b"", REMOVED])
