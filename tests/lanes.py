@@ -101,6 +101,11 @@ def pytest_runtest_protocol(item, nextitem):
         return (yield)
 
 
+def pytest_sessionfinish(session):
+    if _VISIT in session.config.stash:  # after `--exitfirst`, the host would wait for this lane for ever
+        session.config.stash[_VISIT].close()
+
+
 def _await_visitors(folder):
     for lane in _VISITORS.values():
         with locked(folder / lane):
