@@ -55,7 +55,8 @@ def test_a_team_reclaims_its_guarantee_and_the_borrower_keeps_its_own(sandbox, s
         claimant.reach("running")
         (victim,) = [job for job in borrowed if job["state"] != "running"]
         assert victim.reach("queued")["attempts"][0]["outcome"] == "preempted"
-        assert any("guarantee" in event["message"] for event in victim.events())
+        why = "Preempted: vision held 12 a100 GPUs, above its guarantee of 8, and another team reclaimed its own."
+        assert f"{why} It keeps its place in line." in [event["message"] for event in victim.events()]
         claimant.post("cancel")
         victim.reach("succeeded")
     assert checker.violations == []

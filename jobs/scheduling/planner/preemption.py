@@ -68,10 +68,8 @@ def _carry_out(board: Board, job: Job, clearing: Clearing) -> None:
 def _message(board: Board, job: Job, victim: Tenant) -> str:
     team = victim.job.team
     if team is job.team:
-        why = f"Preempted by {job.id}, a high-priority job of {team.slug}; this one has low priority."
-    else:
-        kept = board.limits.kept[team, victim.gpu_type]
-        guarantee = kept - board.limits.surplus(team, victim.gpu_type)
-        holding = f"{team.slug} held {words.gpus(kept, victim.gpu_type)}, above its guarantee of {guarantee}"
-        why = f"Preempted: {holding}, and another team reclaimed its own."
-    return f"{why} The job keeps its place in line."
+        return f"Preempted by {job.id}, a high-priority job of {team.slug}; this one has low priority."
+    kept = board.limits.kept[team, victim.gpu_type]
+    guarantee = kept - board.limits.surplus(team, victim.gpu_type)
+    holding = f"{team.slug} held {words.gpus(kept, victim.gpu_type)}, above its guarantee of {guarantee}"
+    return f"Preempted: {holding}, and another team reclaimed its own."
