@@ -127,6 +127,18 @@ def test_a_drained_replica_that_saves_and_exits_0_is_requeued_with_its_gang(sand
     assert job.log(attempt=1).count("saved\n") == 2
 
 
+def test_a_pod_that_is_deleted_after_its_exit_and_unread_has_succeeded_with_a_marked_log(sandbox, submit):
+    job = submit(f"{UNTIL_FINISHED}; echo last", workers(2))
+    wait_for(job.log, until=lambda log: log.count("started") == 2)
+    with unfollowed(sandbox, job, 1):
+        job.finish(index=1)
+        wait_for(lambda: job["attempts"][0]["replicas"][1]["state"] == "succeeded")
+        job.kubectl("delete", index=1)
+    job.finish()
+    job.reach("succeeded")
+    assert [job.log(replica=f"worker-{index}") for index in (0, 1)] == ["started\nlast\n", f"started\n{GAP}"]
+
+
 def test_a_log_that_the_kubelet_rotates_has_nothing_doubled_and_any_gap_marked(sandbox, submit):
     """worker-0 is followed through the rotation, and worker-1 only before and after it."""
     counting = 'n=0; until [ -e /tmp/stop ]; do n=$((n + 1)); echo "line $n"; sleep 0.1; done'

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import redis
 
+from jobs.logs.cursor import GAP
 from tests.e2e.admin import sql
 from tests.e2e.jobs import CLUSTERS, FINAL, Job, workers
 from tests.e2e.waiting import wait_for
@@ -22,6 +23,7 @@ class Chaos:
     def __init__(self, sandbox, seed):
         self.sandbox, self.seed, self.faults = sandbox, seed, Counter()
         self.expected = {}  # the final states that each accepted job may reach
+        self._struck = set()  # the nodes that were crashed, and the deleted pods' names without their random end
         self._random = random.Random(seed)
         sandbox.shell(
             "team, _ = Team.objects.get_or_create(slug='robotics');"
@@ -74,11 +76,19 @@ class Chaos:
             if sum(event["state"] in FINAL for event in job.events()) != 1:
                 yield f"{job_id} did not end exactly once"
             for attempt in shown["attempts"]:
-                lines = [line for line in job.log(attempt=attempt["number"]).splitlines() if "[Slipway: " not in line]
-                if len(lines) != len(set(lines)):
-                    yield f"{job_id} has a line twice"
-                if attempt["outcome"] == "completed" and len(lines) != LINES * len(attempt["replicas"]):
-                    yield f"{job_id} succeeded with {len(lines)} lines"
+                for replica in attempt["replicas"]:
+                    yield from self._log_wrongs(job, attempt, replica)
+
+    def _log_wrongs(self, job, attempt, replica):
+        pod = f"{job.id}-{attempt['number']}-{replica['name']}"
+        log = job.log(attempt=attempt["number"], replica=replica["name"])
+        lines = [line for line in log.splitlines() if "[Slipway: " not in line]
+        if len(lines) != len(set(lines)):
+            yield f"{pod} has a line twice"
+        # A pod that is struck after its exit, while no watcher reads, takes the end of its log along.
+        excused = log.endswith(GAP) and self._struck & {pod, replica["node"]}
+        if attempt["outcome"] == "completed" and len(lines) != LINES and not excused:
+            yield f"{pod} succeeded with {len(lines)} lines"
 
     def kill_process(self):
         self.sandbox.kill(self._random.choice(_PROCESSES))
@@ -101,12 +111,14 @@ class Chaos:
         cluster = self._random.choice(CLUSTERS)
         if pods := self.sandbox.get(cluster, "pods", "--all-namespaces", "--selector=slipway/job")["items"]:
             pod = self._random.choice(pods)["metadata"]
+            self._struck.add(pod["name"].rpartition("-")[0])
             options = (f"--namespace={pod['namespace']}", "--wait=false", "--ignore-not-found")
             self.sandbox.kubectl(cluster, "delete", f"pod/{pod['name']}", *options)
 
     def crash_node(self):
         if nodes := self.sandbox.get("cloud", "nodes")["items"]:
             name = self._random.choice(nodes)["metadata"]["name"]
+            self._struck.add(name)
             with suppress(AssertionError):  # it may just have been given back
                 self.sandbox.kubectl("cloud", "annotate", "--overwrite", f"node/{name}", "sandbox.slipway/crash=true")
 
