@@ -21,6 +21,7 @@ class LogView extends HTMLElement {
   }
 
   add(html) {
+    this.#scrolled(); // the event of a scroll comes only with the next frame
     this.lines.insertAdjacentHTML("beforeend", html);
     const page = this.lines.lastElementChild;
     if ("fresh" in page.dataset) {

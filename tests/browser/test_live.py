@@ -9,6 +9,13 @@ from jobs.wakeups import announce
 from tests.jobs.web.stand_in import fail, finish, say, start, submit
 from tests.server import serving
 
+LAST_LINE_IS_SEEN = """() => {
+    const view = document.querySelector("log-view");
+    const line = view.lines.lastElementChild.lastElementChild.lastElementChild.getBoundingClientRect();
+    const screen = view.screen.getBoundingClientRect();
+    return line.height > 0 && screen.top <= line.top && line.bottom <= screen.bottom;
+}"""
+
 
 def line(page, text):
     return page.locator("log-view p", has_text=re.compile(f"{text}$"))
@@ -109,28 +116,43 @@ def test_a_log_of_100_000_lines_follows_until_one_scrolls_up_and_lays_out_only_w
     expect(line(page, "first")).to_be_visible()
     for first in range(0, 100_000, 2000):
         say(job, "".join(f"This is the text of line {number}\n" for number in range(first, first + 2000)))
-    count, last = "document.querySelectorAll('log-view p').length", page.locator(".log-block:last-child > :last-child")
+    # No `expect` from here on: at each miss it describes the whole page, which takes ten seconds at this size.
+    count = "document.querySelectorAll('log-view p').length"
     page.wait_for_function(f"() => {count} === 100_001")
     screen = page.locator(".log-screen")
     screen.scroll_into_view_if_needed()
-    expect(last.last).to_be_in_viewport()
+    page.wait_for_function(LAST_LINE_IS_SEEN)
     drawn = "blocks => blocks.filter(block => block.firstChild.checkVisibility({contentVisibilityAuto: true})).length"
     assert page.locator(".log-block.full").evaluate_all(drawn) < 30
 
     screen.evaluate("screen => screen.scrollTop = 0")
-    expect(page.locator("[data-follow]")).to_be_visible()
+    page.locator("[data-follow]").wait_for()
     say(job, "the newest\n")
     page.wait_for_function(f"() => {count} === 100_002")
     assert screen.evaluate("screen => screen.scrollTop") == 0
+    assert not page.evaluate(LAST_LINE_IS_SEEN)
     page.locator("[data-follow]").click()
-    expect(last.last).to_be_in_viewport()
+    page.wait_for_function(LAST_LINE_IS_SEEN)
 
     page.reload()
-    while page.evaluate(count) < 100_002:
-        pages = page.locator(".log-lines > *").count()
+    while (before := page.evaluate(count)) < 100_002:
         page.locator("[data-show-earlier]").click()
-        expect(page.locator(".log-lines > *")).to_have_count(pages + 1)
+        page.wait_for_function(f"() => {count} > {before}")
     assert page.evaluate(count) == 100_002
+
+
+def test_lines_that_arrive_in_the_frame_of_a_scroll_up_do_not_undo_it(page, ada):
+    job = start(submit(ada))
+    say(job, "a line\n" * 200)
+    page.goto(job.get_absolute_url())
+    expect(page.locator("log-view p").last).to_be_attached()
+    scroll_and_add = """view => {
+        view.screen.scrollTop = 0;
+        view.add(`<div data-cursor="${view.cursor}" data-lines="1"><p>one more</p></div>`);
+        return view.screen.scrollTop;
+    }"""
+    assert page.locator("log-view").evaluate(scroll_and_add) == 0
+    expect(page.get_by_role("button", name="Go to the end")).to_be_visible()
 
 
 def test_a_broken_stream_says_so_and_catches_up_with_no_line_doubled(visit, ada):
