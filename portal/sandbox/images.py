@@ -32,10 +32,13 @@ _GLIBC_RESOLVERS = ["libnss_dns.so.2", "libnss_files.so.2"]
 _UNUSED = ["include", "conda-meta", "share/man", "lib/python3.11/site-packages/tensorflow/include"]
 _PATH = "PATH=/usr/local/bin:/usr/bin:/bin"
 _PYTHON_ENV = [_PATH, "LD_LIBRARY_PATH=/usr/local/lib", "LANG=C.UTF-8", "PIP_ROOT_USER_ACTION=ignore"]
+# Python's collector walks TensorFlow's modules again and again while they load and at exit: a third of a short job.
+_SITECUSTOMIZE = "import atexit, gc\n\ngc.set_threshold(50_000)\natexit.register(gc.freeze)\n"
 
 
 def archives() -> Path:
-    return cache.entry("images", [TENSORFLOW, BUSYBOX, PAUSE_IMAGE, _CONDA, _WHEELS, _BARE_WHEELS, _PYTHON_ENV], _build)
+    recipe = [TENSORFLOW, BUSYBOX, PAUSE_IMAGE, _CONDA, _WHEELS, _BARE_WHEELS, _PYTHON_ENV, _SITECUSTOMIZE]
+    return cache.entry("images", recipe, _build)
 
 
 def _build(folder: Path) -> None:
@@ -71,6 +74,7 @@ def _add_python(root: Path) -> None:
     run(*pip, "--no-deps", *_BARE_WHEELS, doing="Installing tf-keras")
     for name in _UNUSED:
         shutil.rmtree(prefix / name, ignore_errors=True)
+    (prefix / "lib/python3.11/site-packages/sitecustomize.py").write_text(_SITECUSTOMIZE)
     with suppress(SandboxError):  # a few files are not meant to compile. Each replica would compile the rest anew
         run(prefix / "bin/python", "-I", "-m", "compileall", "-qq", prefix / "lib/python3.11")
     for script in (prefix / "bin").iterdir():

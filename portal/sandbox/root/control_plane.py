@@ -23,27 +23,36 @@ from portal.sandbox.root.namespaces import NEW_IPC, NEW_NET, Namespaces, ip
 from portal.sandbox.root.plan import API_PORT, HUB, Plan
 from portal.sandbox.root.rack import Rack
 
-# Each cached resource costs a progress tick a second, which is most of an idle cluster's CPU. No job has any of these.
+# Each cached resource costs a progress tick a second, which is most of an idle cluster's CPU.
+# What Slipway watches, and what changes with each job, stays cached as on a real cluster.
 _UNCACHED = {
-    "": "limitranges podtemplates replicationcontrollers",
+    "": """limitranges namespaces persistentvolumeclaims persistentvolumes podtemplates replicationcontrollers
+        resourcequotas serviceaccounts""",
     ".apps": "controllerrevisions daemonsets deployments replicasets statefulsets",
-    ".admissionregistration.k8s.io": "mutatingwebhookconfigurations validatingwebhookconfigurations",
+    ".admissionregistration.k8s.io": """mutatingadmissionpolicies mutatingadmissionpolicybindings
+        mutatingwebhookconfigurations validatingadmissionpolicies validatingadmissionpolicybindings
+        validatingwebhookconfigurations""",
+    ".apiextensions.k8s.io": "customresourcedefinitions",
     ".apiregistration.k8s.io": "apiservices",
     ".autoscaling": "horizontalpodautoscalers",
     ".batch": "cronjobs",
     ".certificates.k8s.io": "certificatesigningrequests",
+    ".coordination.k8s.io": "leases",
     ".flowcontrol.apiserver.k8s.io": "flowschemas prioritylevelconfigurations",
-    ".networking.k8s.io": "ingressclasses ingresses ipaddresses servicecidrs",
+    ".networking.k8s.io": "ingressclasses ingresses ipaddresses networkpolicies servicecidrs",
     ".node.k8s.io": "runtimeclasses",
     ".policy": "poddisruptionbudgets",
+    ".rbac.authorization.k8s.io": "clusterrolebindings clusterroles rolebindings roles",
     ".resource.k8s.io": "deviceclasses resourceclaims resourceclaimtemplates resourceslices",
     ".scheduling.k8s.io": "priorityclasses",
-    ".storage.k8s.io": "csidrivers csinodes csistoragecapacities storageclasses volumeattachments",
+    ".storage.k8s.io": """csidrivers csinodes csistoragecapacities storageclasses volumeattachments
+        volumeattributesclasses""",
 }
 _CACHE_SIZES = ",".join(f"{name}{group}#0" for group, names in _UNCACHED.items() for name in names.split())
 _STORAGE = {
     # Without its progress ticks, etcd 3.4 fails watches on quiet resources.
-    "etcd": "--data-dir=memory/etcd --unsafe-no-fsync --experimental-watch-progress-notify-interval=1s",
+    "etcd": """--data-dir=memory/etcd --unsafe-no-fsync --experimental-watch-progress-notify-interval=1s
+        --heartbeat-interval=500 --election-timeout=2500 --backend-batch-interval=1s""",
     "kube-apiserver": f"""--etcd-servers=http://127.0.0.1:2379 --advertise-address={HUB} --secure-port={API_PORT}
         --tls-cert-file=server.pem --tls-private-key-file=server.pem --client-ca-file=ca.pem --cert-dir=memory
         --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/16 --profiling=false
@@ -57,7 +66,7 @@ _CLIENT = "--kubeconfig=inner.kubeconfig --leader-elect=false --secure-port=0 --
 _CONTROLLERS = {
     "kube-controller-manager": f"""{_CLIENT} --service-account-private-key-file=accounts.pem --root-ca-file=ca.pem
         --node-monitor-grace-period=20s --node-monitor-period=2s --pvclaimbinder-sync-period=2s
-        --flex-volume-plugin-dir=memory/plugins""",
+        --flex-volume-plugin-dir=memory/plugins --controllers=*,-persistentvolume-attach-detach-controller""",
     "kube-scheduler": _CLIENT,
     "coredns": "-conf memory/Corefile",
 }
