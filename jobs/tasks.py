@@ -42,7 +42,8 @@ def notify() -> None:
 @shared_task
 def tick() -> None:
     """Repeats every wake-up that may have been lost."""
-    Installation.objects.update(ticked_at=timezone.now())
+    if not Installation.claim_tick(timezone.now()):
+        return
     wakeups.schedule()
     attempts.wake_clusters()
     scaling.wake_pools(only_unsettled=True)

@@ -10,6 +10,7 @@ from jobs.states import Scaler
 from quotas.models import GpuType, Team, dns_label
 
 STALE_AFTER = timedelta(seconds=20)
+_SAME_TICK = timedelta(seconds=1.2)  # over half of beat's interval, and well under all of it
 
 
 class Installation(models.Model):
@@ -27,6 +28,12 @@ class Installation(models.Model):
     @classmethod
     def get(cls) -> "Installation":
         return cls.objects.get_or_create(pk=1)[0]
+
+    @classmethod
+    def claim_tick(cls, now: datetime) -> bool:
+        """False just after another tick, so that more copies of beat make no more work."""
+        recent = (now - _SAME_TICK, now + _SAME_TICK)
+        return bool(cls.objects.filter(pk=cls.get().pk).exclude(ticked_at__range=recent).update(ticked_at=now))
 
 
 class Cluster(models.Model):
