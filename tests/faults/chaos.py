@@ -23,7 +23,7 @@ class Chaos:
     def __init__(self, sandbox, seed):
         self.sandbox, self.seed, self.faults = sandbox, seed, Counter()
         self.expected = {}  # the final states that each accepted job may reach
-        self._struck = set()  # the nodes that were crashed, and the deleted pods' names without their random end
+        self._struck = set()  # the names of the pods that were deleted, or were on a node when it crashed
         self._random = random.Random(seed)
         sandbox.shell(
             "team, _ = Team.objects.get_or_create(slug='robotics');"
@@ -80,15 +80,21 @@ class Chaos:
                     yield from self._log_wrongs(job, attempt, replica)
 
     def _log_wrongs(self, job, attempt, replica):
-        pod = f"{job.id}-{attempt['number']}-{replica['name']}"
+        label = f"{replica['name']} in attempt {attempt['number']} of {job.id}"
         log = job.log(attempt=attempt["number"], replica=replica["name"])
         lines = [line for line in log.splitlines() if "[Slipway: " not in line]
         if len(lines) != len(set(lines)):
-            yield f"{pod} has a line twice"
+            yield f"{label} has a line twice"
         # A pod that is struck after its exit, while no watcher reads, takes the end of its log along.
-        excused = log.endswith(GAP) and self._struck & {pod, replica["node"]}
+        excused = log.endswith(GAP) and self._pod_name(job, attempt, replica) in self._struck
         if attempt["outcome"] == "completed" and len(lines) != LINES and not excused:
-            yield f"{pod} succeeded with {len(lines)} lines"
+            yield f"{label} succeeded with {len(lines)} lines"
+
+    def _pod_name(self, job, attempt, replica):
+        statement = """SELECT pod_name FROM jobs_replica JOIN jobs_attempt ON jobs_attempt.id = attempt_id
+            WHERE job_id = %s AND number = %s AND role = %s AND index = %s"""
+        (row,) = sql(self.sandbox, statement, job.id, attempt["number"], replica["role"], replica["index"])
+        return row["pod_name"]
 
     def kill_process(self):
         self.sandbox.kill(self._random.choice(_PROCESSES))
@@ -111,16 +117,17 @@ class Chaos:
         cluster = self._random.choice(CLUSTERS)
         if pods := self.sandbox.get(cluster, "pods", "--all-namespaces", "--selector=slipway/job")["items"]:
             pod = self._random.choice(pods)["metadata"]
-            self._struck.add(pod["name"].rpartition("-")[0])
+            self._struck.add(pod["name"])
             options = (f"--namespace={pod['namespace']}", "--wait=false", "--ignore-not-found")
             self.sandbox.kubectl(cluster, "delete", f"pod/{pod['name']}", *options)
 
     def crash_node(self):
         if nodes := self.sandbox.get("cloud", "nodes")["items"]:
             name = self._random.choice(nodes)["metadata"]["name"]
-            self._struck.add(name)
             with suppress(AssertionError):  # it may just have been given back
                 self.sandbox.kubectl("cloud", "annotate", "--overwrite", f"node/{name}", "sandbox.slipway/crash=true")
+            pods = self.sandbox.get("cloud", "pods", "--all-namespaces", f"--field-selector=spec.nodeName={name}")
+            self._struck.update(pod["metadata"]["name"] for pod in pods["items"])
 
     def _disturb(self, how):
         cluster = self._random.choice(CLUSTERS)
