@@ -3,13 +3,16 @@ BIN := .venv/bin
 PINS := $(wildcard constraints.txt)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(addprefix -c ,$(PINS))
 
+# Without cached bytecode, each of the sandbox's many processes compiles the source anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test chaos bench lint browser wheel-check
 
 run: .venv/.run
 	@exec $(BIN)/slipway sandbox $(ARGS)
 
 test: .venv/.dev browser
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest $(or $(ARGS),--numprocesses=4)
+	$(BIN)/pytest $(or $(ARGS),--numprocesses=4)
 
 chaos: .venv/.dev
 	SLIPWAY_CHAOS_JOBS=200 $(BIN)/pytest --capture=no tests/faults/test_chaos.py
