@@ -117,7 +117,7 @@ class Daemon:
             draft = self._pid_file.with_name(f".{self.name}")
             draft.write_text(f"{process.pid}\n")
             draft.replace(self._pid_file)
-            while process.poll() is None and not self._stopping.wait(0.1):
+            while process.poll() is None and not self._stopping.wait(0.3):
                 pass
             self._pid_file.unlink(missing_ok=True)
             process.send_signal(self._stop_signal)
