@@ -6,7 +6,8 @@
 - `site` has those marked `own_portal`, which use only the cluster `onprem`, from an installation of their own.
 
 Tests marked `alone` need the whole sandbox, and the host runs them when the others have left. They mostly wait, so the
-others go on meanwhile: `site` with the tests that need no sandbox, and `guest` with those that start their own.
+others go on meanwhile: `guest` with the tests that start their own sandbox, `cloud` with those that need only a
+browser, and `site` with the rest.
 """
 
 import os
@@ -25,6 +26,7 @@ SETTINGS = {"SLIPWAY_LOG_LIMIT_MIB": "4", "SLIPWAY_EVALUATOR_GRACE_SECONDS": "15
 SETTINGS |= {"GOGC": "400", "GOMAXPROCS": "1"}  # Kubernetes then takes less CPU, and more memory
 _VISITORS = {"alongside": "guest", "in_the_cloud": "cloud", "own_portal": "site"}
 _WORKERS = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 0))
+_LOW_PRIORITY = os.nice(0) + 7
 Turn = IntEnum("Turn", "SHARING LATE LAST")
 _TURN = pytest.StashKey[Turn]()
 _SIDE_BY_SIDE = pytest.StashKey[bool]()
@@ -87,6 +89,8 @@ def pytest_runtest_protocol(item, nextitem):
     if not stash[_SIDE_BY_SIDE]:
         return (yield)
     lane, is_late = _lane_for(item), item.stash[_TURN] > Turn.SHARING
+    if not _needs_nodes(item):  # the host's lane is the longest, so these fill its gaps and do not slow it
+        os.setpriority(os.PRIO_PROCESS, 0, _LOW_PRIORITY)
     if lane == "host" and is_late:
         _await_visitors(folder)
     with ExitStack() as stack:
@@ -131,7 +135,7 @@ def _lane_for(item):
         return "guest"
     if _needs_nodes(item):
         return next((lane for mark, lane in _VISITORS.items() if _has(item, mark)), "host")
-    return "site"
+    return "cloud" if "browser" in item.fixturenames else "site"
 
 
 def _shared_folder(config):
