@@ -31,7 +31,7 @@ def changed(sandbox, table, where="true", **fields):
 
 
 def cloud_nodes(sandbox, selector="slipway/pool=a100"):
-    return [node["metadata"]["name"] for node in sandbox.get("cloud", "nodes", f"--selector={selector}")["items"]]
+    return [node["metadata"]["name"] for node in sandbox.items("cloud", "nodes", labelSelector=selector)]
 
 
 def empty_the_cloud(sandbox):

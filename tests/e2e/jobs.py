@@ -8,6 +8,7 @@ from tests.e2e.waiting import wait_for
 
 FINAL = ("succeeded", "failed", "cancelled")
 CLUSTERS = ("onprem", "cloud")
+KINDS = "pods,jobs,services,configmaps,secrets"
 # Runs until it is told to stop, or until `finish` is called.
 UNTIL_FINISHED = 'trap "exit 0" TERM; echo started; until [ -e /tmp/finish ]; do sleep 0.2; done'
 
@@ -72,9 +73,9 @@ class Job:
     def outcomes(self):
         return [attempt["outcome"] for attempt in self["attempts"]]
 
-    def objects(self, kinds="pods,jobs,services,configmaps,secrets", selector=""):
-        query = (kinds, "--all-namespaces", f"--selector=slipway/job={self.id}{selector}")
-        return [item | {"cluster": name} for name in CLUSTERS for item in self.sandbox.get(name, *query)["items"]]
+    def objects(self, kinds=KINDS, selector=""):
+        labels = f"slipway/job={self.id}{selector}"
+        return [item for name in CLUSTERS for item in self.sandbox.items(name, kinds, labelSelector=labels)]
 
     def pod(self, role="worker", index=0):
         (pod,) = self.objects("pods", f",slipway/role={role},batch.kubernetes.io/job-completion-index={index}")

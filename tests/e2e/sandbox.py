@@ -7,19 +7,23 @@ import subprocess
 import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.parse import urlencode
 
 import httpx
 import psycopg
 import pytest
+import yaml
 from psycopg.rows import dict_row
 
 from portal.sandbox import privileges
+from portal.sandbox.api import Api
 from portal.sandbox.files import write_private
 from portal.sandbox.processes import tethered
 from portal.sandbox.root.forwarder import CUT, HANG
 from tests.e2e.waiting import wait_for
 
 SLIPWAY = [sys.executable, "-c", "from portal.cli.main import app; app(prog_name='slipway')"]
+_GROUPS = {"jobs": "/apis/batch/v1"}
 
 
 def require_nodes():
@@ -44,7 +48,7 @@ class Sandbox:
         self.kubeconfigs, self.kubectl_path = summary["kubeconfigs"], summary["kubectl"]
         self.env = json.loads((self.home / "env.json").read_text())
         self.busybox_image = self.env.get("SLIPWAY_HELPER_IMAGE")
-        self._clients, self._connection = {}, None
+        self._clients, self._clusters, self._connection = {}, {}, None
 
     @classmethod
     @contextmanager
@@ -73,7 +77,7 @@ class Sandbox:
         return self
 
     def __exit__(self, *_):
-        for client in self._clients.values():
+        for client in (*self._clients.values(), *self._clusters.values()):
             client.close()
         if self._connection:
             self._connection.close()
@@ -101,6 +105,18 @@ class Sandbox:
 
     def get(self, cluster, *args):
         return json.loads(self.kubectl(cluster, "get", *args, "--output=json"))
+
+    def items(self, cluster, kinds, **query):
+        """The objects of these kinds, in all namespaces. Tests poll it, and a start of kubectl costs too much."""
+        if cluster not in self._clusters:
+            kubeconfig = Path(self.kubeconfigs[cluster])
+            url = yaml.safe_load(kubeconfig.read_text())["clusters"][0]["cluster"]["server"]
+            self._clusters[cluster] = Api(url, kubeconfig.parent)
+        return [
+            item | {"kind": kind, "cluster": cluster}
+            for kind in kinds.split(",")
+            for item in self._clusters[cluster].items(f"{_GROUPS.get(kind, '/api/v1')}/{kind}?{urlencode(query)}")
+        ]
 
     def manage(self, *args):
         return _run([*SLIPWAY, "manage", *args], env=environment(self.home))

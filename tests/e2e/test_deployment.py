@@ -74,9 +74,9 @@ class Site:
 
     def pods(self):
         """Those that nothing has begun to remove: (name, UID) by job."""
-        found = [pod["metadata"] for pod in self.sandbox.get("onprem", "pods", NAMESPACE)["items"]]
+        found = self.sandbox.items("onprem", "pods", fieldSelector="metadata.namespace=slipway-two-research")
         pods = {}
-        for pod in found:
+        for pod in (each["metadata"] for each in found):
             if "deletionTimestamp" not in pod:
                 pods.setdefault(pod["labels"]["slipway/job"], []).append((pod["name"], pod["uid"]))
         return pods

@@ -10,7 +10,7 @@ import redis
 
 from jobs.logs.cursor import GAP
 from tests.e2e.admin import sql
-from tests.e2e.jobs import CLUSTERS, FINAL, Job, workers
+from tests.e2e.jobs import CLUSTERS, FINAL, KINDS, Job, workers
 from tests.e2e.waiting import wait_for
 
 LIMITS = {"vision": 12, "speech": 12, "robotics": 4}
@@ -57,8 +57,7 @@ class Chaos:
         return wait_for(lambda: sql(self.sandbox, statement), until=lambda _: True)
 
     def leaks(self):
-        kinds = ("pods,jobs,services,configmaps,secrets", "--all-namespaces", "--selector=slipway/job")
-        objects = [item for cluster in CLUSTERS for item in self.sandbox.get(cluster, *kinds)["items"]]
+        objects = [item for name in CLUSTERS for item in self.sandbox.items(name, KINDS, labelSelector="slipway/job")]
         return [
             *(f"{item['kind']} {item['metadata']['name']}" for item in objects),
             *self.query("SELECT count FROM quotas_allocation WHERE ended_at IS NULL"),
@@ -115,19 +114,19 @@ class Chaos:
 
     def remove_pod(self):
         cluster = self._random.choice(CLUSTERS)
-        if pods := self.sandbox.get(cluster, "pods", "--all-namespaces", "--selector=slipway/job")["items"]:
+        if pods := self.sandbox.items(cluster, "pods", labelSelector="slipway/job"):
             pod = self._random.choice(pods)["metadata"]
             self._struck.add(pod["name"])
             options = (f"--namespace={pod['namespace']}", "--wait=false", "--ignore-not-found")
             self.sandbox.kubectl(cluster, "delete", f"pod/{pod['name']}", *options)
 
     def crash_node(self):
-        if nodes := self.sandbox.get("cloud", "nodes")["items"]:
+        if nodes := self.sandbox.items("cloud", "nodes"):
             name = self._random.choice(nodes)["metadata"]["name"]
             with suppress(AssertionError):  # it may just have been given back
                 self.sandbox.kubectl("cloud", "annotate", "--overwrite", f"node/{name}", "sandbox.slipway/crash=true")
-            pods = self.sandbox.get("cloud", "pods", "--all-namespaces", f"--field-selector=spec.nodeName={name}")
-            self._struck.update(pod["metadata"]["name"] for pod in pods["items"])
+            pods = self.sandbox.items("cloud", "pods", fieldSelector=f"spec.nodeName={name}")
+            self._struck.update(pod["metadata"]["name"] for pod in pods)
 
     def _disturb(self, how):
         cluster = self._random.choice(CLUSTERS)
