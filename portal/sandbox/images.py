@@ -32,8 +32,9 @@ _GLIBC_RESOLVERS = ["libnss_dns.so.2", "libnss_files.so.2"]
 _UNUSED = ["include", "conda-meta", "share/man", "lib/python3.11/site-packages/tensorflow/include"]
 _PATH = "PATH=/usr/local/bin:/usr/bin:/bin"
 _PYTHON_ENV = [_PATH, "LD_LIBRARY_PATH=/usr/local/lib", "LANG=C.UTF-8", "PIP_ROOT_USER_ACTION=ignore"]
-# Python's collector walks TensorFlow's modules again and again while they load and at exit: a third of a short job.
-_SITECUSTOMIZE = "import atexit, gc\n\ngc.set_threshold(50_000)\natexit.register(gc.freeze)\n"
+# Python's collector walks TensorFlow's modules again and again while they load.
+# gc.freeze() would save more, but a file that the program leaves open would then never be flushed.
+_SITECUSTOMIZE = "import gc\n\ngc.set_threshold(50_000)\n"
 
 
 def archives() -> Path:

@@ -75,3 +75,16 @@ def test_keras_3_under_a_multi_worker_strategy_fails_with_a_hint(sandbox, submit
     )
     job = submit("python train.py", workers(2), image=sandbox.image, files={"train.py": script})
     assert "TF_USE_LEGACY_KERAS" in str(job.reach("failed", 300)["failure"])
+
+
+@pytest.mark.alongside
+def test_a_file_that_a_program_leaves_open_reaches_its_outputs(sandbox, submit):
+    script = (
+        "import os\n"
+        "log = open(os.environ['SLIPWAY_OUTPUT_DIR'] + '/log.csv', 'w')\n"
+        "def main(): log.write('1,0.5')\n"  # the function ties the file into a cycle, which only the collector closes
+        "main()\n"
+    )
+    job = submit("python train.py", image=sandbox.image, files={"train.py": script}, outputs=True, on="onprem")
+    job.reach("succeeded")
+    assert job.get("outputs/log.csv").text == "1,0.5"
