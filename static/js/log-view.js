@@ -51,9 +51,10 @@ class LogView extends HTMLElement {
 
   #scrolled() {
     const { scrollTop, scrollHeight, clientHeight } = this.screen;
-    const atEnd = scrollHeight - scrollTop - clientHeight < 8;
-    if (atEnd || scrollTop < this.#top) this.#follow(atEnd);
+    const [step, rest] = [scrollTop - this.#top, scrollHeight - scrollTop - clientHeight];
     this.#top = scrollTop;
+    if (step < 0 && rest >= 2) this.#follow(false); // a log that shrinks moves up too, but stays at its end
+    if (step > 0 && rest < 8) this.#follow(true);
   }
 
   #changed() {

@@ -1,6 +1,7 @@
 import re
 from urllib.parse import urlsplit
 
+import pytest
 from playwright.sync_api import expect
 
 from jobs import sweeps
@@ -153,6 +154,29 @@ def test_lines_that_arrive_in_the_frame_of_a_scroll_up_do_not_undo_it(page, ada)
     }"""
     assert page.locator("log-view").evaluate(scroll_and_add) == 0
     expect(page.get_by_role("button", name="Go to the end")).to_be_visible()
+
+
+@pytest.mark.parametrize("step", [1, 4])
+def test_a_slow_scroll_up_leaves_the_end_and_a_scroll_back_follows_again(page, ada, step):
+    job = start(submit(ada))
+    say(job, "a line\n" * 200)
+    page.goto(job.get_absolute_url())
+    page.wait_for_function(LAST_LINE_IS_SEEN)
+    scroll = """async (screen, step) => {
+        const start = screen.scrollTop;
+        for (let frame = 0; frame < 12; frame++) {
+            screen.scrollTop += step;
+            await new Promise(requestAnimationFrame);
+        }
+        return screen.scrollTop - start;
+    }"""
+    screen, button = page.locator(".log-screen"), page.get_by_role("button", name="Go to the end")
+    screen.scroll_into_view_if_needed()
+    screen.evaluate(scroll, 0)  # the blocks that came into sight get their true height
+    assert screen.evaluate(scroll, -step) == -12 * step
+    expect(button).to_be_visible()
+    screen.evaluate(scroll, step)
+    expect(button).to_be_hidden()
 
 
 def test_a_broken_stream_says_so_and_catches_up_with_no_line_doubled(visit, ada):
