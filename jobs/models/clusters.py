@@ -31,7 +31,7 @@ class Installation(models.Model):
 
     @classmethod
     def claim_tick(cls, now: datetime) -> bool:
-        """False just after another tick, so that more copies of beat make no more work."""
+        """False just after another tick, so that a second copy of beat does not double the work."""
         recent = (now - _SAME_TICK, now + _SAME_TICK)
         return bool(cls.objects.filter(pk=cls.get().pk).exclude(ticked_at__range=recent).update(ticked_at=now))
 

@@ -113,7 +113,7 @@ class Sandbox:
             url = yaml.safe_load(kubeconfig.read_text())["clusters"][0]["cluster"]["server"]
             self._clusters[cluster] = Api(url, kubeconfig.parent)
         return [
-            item | {"kind": kind, "cluster": cluster}
+            item | {"resource": kind, "cluster": cluster}
             for kind in kinds.split(",")
             for item in self._clusters[cluster].items(f"{_GROUPS.get(kind, '/api/v1')}/{kind}?{urlencode(query)}")
         ]

@@ -23,7 +23,7 @@ from tests.e2e.jobs import FINAL, UNTIL_FINISHED
 from tests.e2e.waiting import wait_for
 
 PASSWORD = secrets.token_hex(12)
-NAMESPACE = "--namespace=slipway-two-research"
+NAMESPACE = "slipway-two-research"
 
 
 def with_kubectl(sandbox):
@@ -74,7 +74,7 @@ class Site:
 
     def pods(self):
         """Those that nothing has begun to remove: (name, UID) by job."""
-        found = self.sandbox.items("onprem", "pods", fieldSelector="metadata.namespace=slipway-two-research")
+        found = self.sandbox.items("onprem", "pods", fieldSelector=f"metadata.namespace={NAMESPACE}")
         pods = {}
         for pod in (each["metadata"] for each in found):
             if "deletionTimestamp" not in pod:
@@ -84,7 +84,7 @@ class Site:
     def finish(self, job):
         ((name, _),) = self.pods()[job]
         script = "(sleep 0.3; touch /tmp/finish) >/dev/null 2>&1 &"
-        self.sandbox.kubectl("onprem", "exec", name, NAMESPACE, "--", "sh", "-c", script)
+        self.sandbox.kubectl("onprem", "exec", name, f"--namespace={NAMESPACE}", "--", "sh", "-c", script)
 
     def restore(self, script):
         self.server.stop()
@@ -99,7 +99,7 @@ def site(sandbox, tmp_path_factory):
     """Steps 2 to 7 of docs/deploying.md."""
     variables = {"SLIPWAY_NAMESPACE_PREFIX": "slipway-two", "SLIPWAY_HELPER_IMAGE": sandbox.busybox_image}
     with ExitStack() as stack:
-        stack.callback(remove_jobs, sandbox, NAMESPACE)
+        stack.callback(remove_jobs, sandbox, f"--namespace={NAMESPACE}")
         server = stack.enter_context(Server.installed(tmp_path_factory.mktemp("site"), **variables))
         script = manual.block("deploying", "3. The database and the first admin")
         script = script.replace("createsuperuser", "createsuperuser --no-input --username=admin --email=a@example.org")

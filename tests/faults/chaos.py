@@ -59,7 +59,7 @@ class Chaos:
     def leaks(self):
         objects = [item for name in CLUSTERS for item in self.sandbox.items(name, KINDS, labelSelector="slipway/job")]
         return [
-            *(f"{item['kind']} {item['metadata']['name']}" for item in objects),
+            *(f"{item['resource']} {item['metadata']['name']}" for item in objects),
             *self.query("SELECT count FROM quotas_allocation WHERE ended_at IS NULL"),
             *self.query("SELECT id, state, reason_message FROM jobs_job WHERE finished_at IS NULL"),
         ]
@@ -123,9 +123,10 @@ class Chaos:
     def crash_node(self):
         if nodes := self.sandbox.items("cloud", "nodes"):
             name = self._random.choice(nodes)["metadata"]["name"]
+            pods = self.sandbox.items("cloud", "pods", fieldSelector=f"spec.nodeName={name}")
             with suppress(AssertionError):  # it may just have been given back
                 self.sandbox.kubectl("cloud", "annotate", "--overwrite", f"node/{name}", "sandbox.slipway/crash=true")
-            pods = self.sandbox.items("cloud", "pods", fieldSelector=f"spec.nodeName={name}")
+            pods += self.sandbox.items("cloud", "pods", fieldSelector=f"spec.nodeName={name}")
             self._struck.update(pod["metadata"]["name"] for pod in pods)
 
     def _disturb(self, how):

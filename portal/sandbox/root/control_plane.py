@@ -63,6 +63,7 @@ _STORAGE = {
         --kubelet-certificate-authority=ca.pem --kubelet-client-certificate=admin.pem --kubelet-client-key=admin.pem""",
 }
 _CLIENT = "--kubeconfig=inner.kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=200 --kube-api-burst=400"
+# No volume here needs attaching, and that controller looks for one ten times a second.
 _CONTROLLERS = {
     "kube-controller-manager": f"""{_CLIENT} --service-account-private-key-file=accounts.pem --root-ca-file=ca.pem
         --node-monitor-grace-period=20s --node-monitor-period=2s --pvclaimbinder-sync-period=2s
