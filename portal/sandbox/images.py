@@ -26,15 +26,17 @@ BUSYBOX = "slipway.test/busybox:1"
 _ARM = platform.machine() == "aarch64"
 _CONDA = ["python 3.11.*", "pip", "libstdcxx"]
 _WHEELS = [f"{'tensorflow' if _ARM else 'tensorflow-cpu'}==2.22.*", "scikit-learn", "h5py"]
+_WHEELS += ["ml-dtypes<0.7"]  # 0.7 takes half a second more to import
 _BARE_WHEELS = ["tf-keras==2.22.*"]  # it asks for `tensorflow`, which would be a second copy
 _GLIBC = ["libm.so.6", "libdl.so.2", "librt.so.1", "libutil.so.1", "libpthread.so.0", "libresolv.so.2"]
 _GLIBC_RESOLVERS = ["libnss_dns.so.2", "libnss_files.so.2"]
 _UNUSED = ["include", "conda-meta", "share/man", "lib/python3.11/site-packages/tensorflow/include"]
 _PATH = "PATH=/usr/local/bin:/usr/bin:/bin"
 _PYTHON_ENV = [_PATH, "LD_LIBRARY_PATH=/usr/local/lib", "LANG=C.UTF-8", "PIP_ROOT_USER_ACTION=ignore"]
+_PYTHON_ENV += ["OPENBLAS_NUM_THREADS=1"]  # each replica would keep a thread spinning on each of the machine's cores
 # Python's collector walks TensorFlow's modules again and again while they load.
 # gc.freeze() would save more, but a file that the program leaves open would then never be flushed.
-_SITECUSTOMIZE = "import gc\n\ngc.set_threshold(50_000)\n"
+_SITECUSTOMIZE = "import gc\n\ngc.set_threshold(500_000)\n"
 
 
 def archives() -> Path:
