@@ -64,10 +64,12 @@ _STORAGE = {
 }
 _CLIENT = "--kubeconfig=inner.kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=200 --kube-api-burst=400"
 # No volume here needs attaching, and that controller looks for one ten times a second.
+# DNS reads EndpointSlices, so nothing needs the older Endpoints, which are written anew as each pod comes and goes.
+_OFF = "-persistentvolume-attach-detach-controller,-endpoints-controller,-endpointslice-mirroring-controller"
 _CONTROLLERS = {
     "kube-controller-manager": f"""{_CLIENT} --service-account-private-key-file=accounts.pem --root-ca-file=ca.pem
         --node-monitor-grace-period=20s --node-monitor-period=2s --pvclaimbinder-sync-period=2s
-        --flex-volume-plugin-dir=memory/plugins --controllers=*,-persistentvolume-attach-detach-controller""",
+        --flex-volume-plugin-dir=memory/plugins --controllers=*,{_OFF}""",
     "kube-scheduler": _CLIENT,
     "coredns": "-conf memory/Corefile",
 }
