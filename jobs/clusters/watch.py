@@ -33,12 +33,14 @@ class Health:
 
 
 def watch(api: Api, path: str, read: Callable[[Object], T], stop: Event) -> Iterator[Listed[T] | Changed[T] | Health]:
-    """`read` turns each object into the little that is kept of it."""
+    """`read` turns each object into the little that is kept of it. A change that leaves this the same is no news."""
     version = ""
+    told: dict[str, T] = {}  # by UID, since the last list
     while not stop.is_set():
         try:
             if not version:
                 listed, version = list_all(api, path, read)
+                told.clear()
                 yield listed
             query = {"resourceVersion": version, "timeoutSeconds": WATCH_SECONDS, "allowWatchBookmarks": "true"}
             lines = api.lines(path, WATCH_SECONDS + TIMEOUT / 2, watch="true", **query)
@@ -47,8 +49,15 @@ def watch(api: Api, path: str, read: Callable[[Object], T], stop: Event) -> Iter
                 if stop.is_set():
                     return
                 version = body["metadata"]["resourceVersion"]
-                if kind != "BOOKMARK":
-                    yield Changed(read(body), deleted=kind == "DELETED")
+                if kind == "BOOKMARK":
+                    continue
+                uid, item = body["metadata"]["uid"], read(body)
+                if kind == "DELETED":
+                    told.pop(uid, None)
+                    yield Changed(item, deleted=True)
+                elif told.get(uid) != item:
+                    told[uid] = item
+                    yield Changed(item, deleted=False)
         except ClusterError as error:
             # After any break, not only a 410: a cluster that was restored counts its versions anew.
             version = ""
