@@ -7,5 +7,4 @@ class AccountsConfig(AppConfig):
     name = "portal.accounts"
 
     def ready(self) -> None:
-        import_module("portal.accounts.schema")
         import_module("portal.accounts.signals")
