@@ -1,17 +1,15 @@
 """The `slipway` command. What needs Django or the sandbox replaces this process, so that the rest starts quickly."""
 
 import json
-import os
-import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any
 
 import typer
 
+from portal.cli import entry
 from portal.cli.commands import account, jobs, results, secrets, submitting, sweeps
 from portal.cli.terminal import explained
-from portal.sandbox.home import Home
 
 app = typer.Typer(help="Distributed training on Kubernetes.", no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -61,20 +59,10 @@ def sandbox(
 ) -> None:
     """Run a whole portal on this machine, with two real Kubernetes clusters. Its state is in $SLIPWAY_HOME."""
     options = {"port": port, "once": once, "kubeconfig": kubeconfig and str(kubeconfig)}
-    _become("portal.sandbox", [json.dumps(options)], {})
+    entry.become("portal.sandbox", [json.dumps(options)], {})
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True}, add_help_option=False)
 def manage(context: typer.Context) -> None:
     """Run a Django management command: on the running sandbox, unless SLIPWAY_SECRET_KEY is set."""
-    env = {"DJANGO_SETTINGS_MODULE": os.environ.get("DJANGO_SETTINGS_MODULE", "portal.settings")}
-    if "SLIPWAY_SECRET_KEY" not in os.environ:
-        home = Home.chosen()
-        if not home.environment.exists():
-            sys.exit(f"SLIPWAY_SECRET_KEY is not set, and no sandbox is running in {home.path}.")
-        env = json.loads(home.environment.read_text())
-    _become("django", context.args, env)
-
-
-def _become(module: str, arguments: list[str], env: dict[str, str]) -> NoReturn:
-    os.execve(sys.executable, [sys.executable, "-P", "-m", module, *arguments], {**os.environ, **env})
+    entry.manage(context.args)

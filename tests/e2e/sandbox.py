@@ -22,7 +22,7 @@ from portal.sandbox.processes import tethered
 from portal.sandbox.root.forwarder import CUT, HANG
 from tests.e2e.waiting import wait_for
 
-SLIPWAY = [sys.executable, "-c", "from portal.cli.main import app; app(prog_name='slipway')"]
+SLIPWAY = [sys.executable, "-c", "from portal.cli.entry import main; main()"]
 _GROUPS = {"jobs": "/apis/batch/v1"}
 
 

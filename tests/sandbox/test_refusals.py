@@ -51,3 +51,8 @@ def test_a_mac_is_told_the_cause_and_the_two_other_ways(monkeypatch):
 def test_the_command_loads_without_django():
     code = "import sys, portal.cli.main; print([m for m in ('django', 'kubernetes', 'celery') if m in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+def test_manage_hands_over_without_loading_the_client(tmp_path):
+    imports = refusal(tmp_path, "manage", "check", PYTHONPROFILEIMPORTTIME="1")
+    assert "portal.cli.entry" in imports and "typer" not in imports
