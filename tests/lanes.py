@@ -6,8 +6,8 @@
 - `site` has those marked `own_portal`, which use only the cluster `onprem`, from an installation of their own.
 
 Tests marked `alone` need the whole sandbox, and the host runs them when the others have left. They mostly wait, so the
-others go on meanwhile: `guest` with the tests that start their own sandbox, `cloud` with those that need only a
-browser, and `site` with the rest.
+others keep work for that time: `guest` the tests that start their own sandbox, and `cloud` those that need only a
+browser. `site` has the rest, and fills every gap with them.
 """
 
 import os
@@ -30,7 +30,8 @@ _LOW_PRIORITY = os.nice(0) + 7
 Turn = IntEnum("Turn", "SHARING LATE LAST")
 _TURN = pytest.StashKey[Turn]()
 _SIDE_BY_SIDE = pytest.StashKey[bool]()
-_VISIT = pytest.StashKey[ExitStack]()  # a visiting lane's lock, until its last test on the sandbox
+_IS_VISITOR = pytest.StashKey[bool]()
+_SHARE = pytest.StashKey[ExitStack]()  # a lane's lock, until its last test that shares the sandbox
 
 
 @pytest.fixture(scope="session")
@@ -41,7 +42,7 @@ def sandbox(request):
     with ExitStack() as stack:
         if given:
             yield stack.enter_context(Sandbox(given))
-        elif _VISIT in request.config.stash:
+        elif request.config.stash.get(_IS_VISITOR, False):
             require_nodes()
             wait_for(tried.exists, 3600)
             yield stack.enter_context(Sandbox(home))
@@ -51,7 +52,7 @@ def sandbox(request):
             finally:
                 tried.touch()
             yield running
-            _await_visitors(folder)
+            _await(folder, *_VISITORS.values())
 
 
 @pytest.fixture
@@ -66,7 +67,8 @@ def submit(sandbox, request):
 @pytest.fixture
 def turn_at_onprem(request):
     """For a visitor that needs one of the host's GPUs: it waits for a gap between two of the host's tests."""
-    with locked(_shared_folder(request.config) / "gpus") if _VISIT in request.config.stash else ExitStack():
+    is_visitor = request.config.stash.get(_IS_VISITOR, False)
+    with locked(_shared_folder(request.config) / "gpus") if is_visitor else ExitStack():
         yield
 
 
@@ -91,27 +93,28 @@ def pytest_runtest_protocol(item, nextitem):
     lane, is_late = _lane_for(item), item.stash[_TURN] > Turn.SHARING
     if not _needs_nodes(item):  # the host's lane is the longest, so these fill its gaps and do not slow it
         os.setpriority(os.PRIO_PROCESS, 0, _LOW_PRIORITY)
-    if lane == "host" and is_late:
-        _await_visitors(folder)
+    stash[_IS_VISITOR] = lane != "host"
     with ExitStack() as stack:
+        if not is_late:
+            if _SHARE not in stash:
+                stash[_SHARE] = ExitStack()
+                stash[_SHARE].enter_context(locked(folder / lane))
+            if not nextitem or nextitem.stash[_TURN] > Turn.SHARING:
+                stack.push(stash[_SHARE])
+        elif lane != "site":
+            _await(folder, "host", *_VISITORS.values())
         if lane == "host":
             stack.enter_context(locked(folder / "gpus"))
-        elif not is_late:
-            if _VISIT not in stash:
-                stash[_VISIT] = ExitStack()
-                stash[_VISIT].enter_context(locked(folder / lane))
-            if not nextitem or nextitem.stash[_TURN] > Turn.SHARING:
-                stack.push(stash[_VISIT])
         return (yield)
 
 
 def pytest_sessionfinish(session):
-    if _VISIT in session.config.stash:  # after `--exitfirst`, the host would wait for this lane for ever
-        session.config.stash[_VISIT].close()
+    if _SHARE in session.config.stash:  # after `--exitfirst`, the others would wait for this lane for ever
+        session.config.stash[_SHARE].close()
 
 
-def _await_visitors(folder):
-    for lane in _VISITORS.values():
+def _await(folder, *lanes):
+    for lane in lanes:
         with locked(folder / lane):
             pass
 
