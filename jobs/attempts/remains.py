@@ -10,6 +10,7 @@ from jobs import lifecycle
 from jobs.clusters import errands
 from jobs.clusters.client import ClusterError, connect, tolerating
 from jobs.clusters.gangs import Gang, gangs_on
+from jobs.clusters.pods import is_alive
 from jobs.locks import try_lock
 from jobs.models import Attempt, Cluster, Installation
 from jobs.states import Cause
@@ -102,5 +103,5 @@ def _remove(gang: Gang) -> None:
     with tolerating(403):
         gang.delete_jobs()
         for pod in gang.pods():
-            gang.delete_pod(pod["metadata"]["name"])
+            gang.delete_pod(pod["metadata"]["name"], unseen=not is_alive(pod))
         gang.delete_the_rest()

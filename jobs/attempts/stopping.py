@@ -43,8 +43,12 @@ def stop(step: Step) -> Seconds:
         lifecycle.release(attempt)
     # The watcher has yet to store the last exit codes and lines.
     unread = any((r.alive or r.log_open) and _is_worth_waiting_for(step, r) for r in step.replicas)
+    is_recent = step.now - _since(step) < _LOG_PATIENCE
+    if not unread and not is_recent:
+        for pod in pods:  # each has ended, and its node may have died before it could confirm the removal
+            step.gang.delete_pod(pod["metadata"]["name"], unseen=True)
     if jobs_left or pods or unread:
-        return 0.5 if step.now - _since(step) < _LOG_PATIENCE else 2
+        return 0.5 if is_recent else 2
     with tolerating(403):
         step.gang.delete_the_rest()
     lifecycle.end(attempt, _remark(step))

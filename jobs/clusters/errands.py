@@ -82,7 +82,7 @@ class Errand:
 
 @contextmanager
 def errand(api: Api, body: Object) -> Iterator[Errand]:
-    path = f"{collection('v1', 'Pod', body['metadata']['namespace'])}/{body['metadata']['name']}"
+    path = _path(body)
     api.create(body)
     try:
         _await_running(api, path)
@@ -97,7 +97,11 @@ def remove_ended(api: Api, installation: str) -> None:
     for body in api.items(collection("v1", "Pod"), labelSelector=selector):
         if not is_alive(body):
             with tolerating(403):
-                api.delete(f"{collection('v1', 'Pod', body['metadata']['namespace'])}/{body['metadata']['name']}")
+                api.delete(_path(body), gracePeriodSeconds=0)  # its node may be dead, and never confirm
+
+
+def _path(pod: Object) -> str:
+    return f"{collection('v1', 'Pod', pod['metadata']['namespace'])}/{pod['metadata']['name']}"
 
 
 def _await_running(api: Api, path: str) -> None:

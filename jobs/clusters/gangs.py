@@ -57,7 +57,7 @@ class Gang:
         return bool(self.api.delete(self._jobs, labelSelector=selector, propagationPolicy="Foreground").get("items"))
 
     def delete_pod(self, pod: str, *, unseen: bool = False) -> None:
-        """`unseen` is for a node that cannot confirm the pod's end."""
+        """`unseen` does not wait for the pod's node to confirm, which a dead node never does."""
         self.api.delete(f"{self._path('Pod')}/{pod}", **({"gracePeriodSeconds": 0} if unseen else {}))
 
     def delete_the_rest(self) -> None:
