@@ -9,8 +9,8 @@ from django.utils import timezone
 from jobs import lifecycle
 from jobs.clusters import errands
 from jobs.clusters.client import ClusterError, connect, tolerating
+from jobs.clusters.dead import is_dead
 from jobs.clusters.gangs import Gang, gangs_on
-from jobs.clusters.pods import is_alive
 from jobs.locks import try_lock
 from jobs.models import Attempt, Cluster, Installation
 from jobs.states import Cause
@@ -34,7 +34,7 @@ def sweep(cluster_id: int) -> None:
         if held and cluster and cluster.is_reachable():
             try:
                 remove_remains(cluster)
-                errands.remove_ended(connect(cluster), Installation.get().label)
+                errands.remove_dead(connect(cluster), Installation.get().label, cluster.node_loss_limit)
             except ClusterError as error:
                 log.warning("%s was not swept: %s", cluster, error)
 
@@ -43,7 +43,7 @@ def remove_remains(cluster: Cluster, *, strangers_too: bool = False) -> None:
     """Only an admin's word removes strangers. They stay on record until they are seen to be gone."""
     found = survey(cluster)
     for gang in found.remains + (found.strangers if strangers_too else []):
-        _remove(gang)
+        _remove(gang, cluster)
 
 
 def survey(cluster: Cluster) -> Survey:
@@ -98,10 +98,10 @@ def _is_namesake(gang: Gang, attempt: Attempt) -> bool:
     return not attempt.launched_at
 
 
-def _remove(gang: Gang) -> None:
+def _remove(gang: Gang, cluster: Cluster) -> None:
     log.info("Removing the remains of attempt %s.", gang.attempt, extra={"job": gang.job_id})
     with tolerating(403):
         gang.delete_jobs()
         for pod in gang.pods():
-            gang.delete_pod(pod["metadata"]["name"], unseen=not is_alive(pod))
+            gang.delete_pod(pod["metadata"]["name"], unseen=is_dead(gang.api, pod, cluster.node_loss_limit))
         gang.delete_the_rest()

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import timedelta
 
 import websocket
 from django.conf import settings
@@ -12,8 +13,8 @@ from kubernetes.stream.ws_client import create_websocket
 
 from jobs import workloads
 from jobs.clusters.client import Api, ClusterError, Object, Unreachable, collection, tolerating
+from jobs.clusters.dead import is_dead
 from jobs.clusters.namespaces import Namespace
-from jobs.clusters.pods import is_alive
 
 LABEL = "slipway/errand"
 _PATIENCE = 60
@@ -88,16 +89,16 @@ def errand(api: Api, body: Object) -> Iterator[Errand]:
         _await_running(api, path)
         yield Errand(api, path)
     finally:
-        with suppress(ClusterError):  # it ends by its own deadline, and is then swept
+        with suppress(ClusterError):  # the sweep takes it once its deadline has ended it, or its node is lost
             api.delete(path)
 
 
-def remove_ended(api: Api, installation: str) -> None:
+def remove_dead(api: Api, installation: str, node_loss_limit: timedelta) -> None:
     selector = f"{LABEL},{workloads.INSTALLATION_LABEL}={installation}"
     for body in api.items(collection("v1", "Pod"), labelSelector=selector):
-        if not is_alive(body):
+        if is_dead(api, body, node_loss_limit):
             with tolerating(403):
-                api.delete(_path(body), gracePeriodSeconds=0)  # its node may be dead, and never confirm
+                api.delete(_path(body), gracePeriodSeconds=0)
 
 
 def _path(pod: Object) -> str:

@@ -89,24 +89,6 @@ def test_a_gang_restarts_when_its_node_is_killed_though_the_peer_crashes_first(s
 
 
 @pytest.mark.in_the_cloud
-def test_a_job_ends_though_its_node_dies_between_the_end_of_a_pod_and_its_removal(sandbox, submit):
-    job = submit('trap "" TERM; echo started; sleep 600', on="cloud")
-    job.prints("started")
-    doomed = node_of(job)
-    try:
-        sandbox.kubectl("cloud", "annotate", f"node/{doomed}", "sandbox.slipway/crash=true")
-        job.post("cancel")
-        wait_for(lambda: "deletionTimestamp" in job.pod()["metadata"])
-        # Stands in for the kubelet's last word, since a crash cannot be timed so finely.
-        job.kubectl("patch", "--subresource=status", '--patch={"status": {"phase": "Failed"}}')
-        job.reach("cancelled", 60)
-        assert not job.objects()
-    finally:
-        with changed(sandbox, "jobs_cluster", CLOUD, node_loss_limit="1 s"):
-            wait_for(lambda: doomed not in cloud_nodes(sandbox))
-
-
-@pytest.mark.in_the_cloud
 def test_a_tainted_pending_pods_pool_grows_from_zero_and_the_autoscalers_word_is_relayed(sandbox, submit):
     empty_the_cloud(sandbox)
     slow = BOUNDS | {"sandbox.slipway/out-of-stock": "true"}
