@@ -10,7 +10,8 @@ from portal.sandbox.home import Home
 
 
 def main() -> None:
-    if sys.argv[1:2] == ["manage"]:  # every process of an installation starts so, and needs none of the client
+    # Every process of an installation starts so, and needs none of the client. A `--` is for its parser to read.
+    if sys.argv[1:2] == ["manage"] and "--" not in sys.argv:
         manage(sys.argv[2:])
     import_module("portal.cli.main").app(prog_name="slipway")
 

@@ -1,4 +1,5 @@
 import platform
+import secrets
 import subprocess
 import sys
 
@@ -56,3 +57,9 @@ def test_the_command_loads_without_django():
 def test_manage_hands_over_without_loading_the_client(tmp_path):
     imports = refusal(tmp_path, "manage", "check", PYTHONPROFILEIMPORTTIME="1")
     assert "portal.cli.entry" in imports and "typer" not in imports
+
+
+def test_manage_takes_its_arguments_after_two_dashes_too(tmp_path):
+    assert "Unknown command: 'chek'" in refusal(
+        tmp_path, "manage", "--", "chek", SLIPWAY_SECRET_KEY=secrets.token_hex()
+    )
