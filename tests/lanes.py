@@ -64,6 +64,14 @@ def submit(sandbox, request):
     submitter.close()
 
 
+@pytest.fixture(autouse=True)
+def _hosts_turn_at_onprem(request):
+    """A fixture, so that it lets go before the sandbox's teardown waits for the visitors."""
+    is_host = request.config.stash[_SIDE_BY_SIDE] and not request.config.stash[_IS_VISITOR]
+    with locked(_shared_folder(request.config) / "gpus") if is_host else ExitStack():
+        yield
+
+
 @pytest.fixture
 def turn_at_onprem(request):
     """For a visitor that needs one of the host's GPUs: it waits for a gap between two of the host's tests."""
@@ -103,8 +111,6 @@ def pytest_runtest_protocol(item, nextitem):
                 stack.push(stash[_SHARE])
         elif lane != "site":
             _await(folder, "host", *_VISITORS.values())
-        if lane == "host":
-            stack.enter_context(locked(folder / "gpus"))
         return (yield)
 
 
