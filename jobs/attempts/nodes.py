@@ -2,7 +2,7 @@
 
 from jobs import lifecycle
 from jobs.attempts.step import Step
-from jobs.clusters.nodes import read_node
+from jobs.clusters.dead import find_node, is_lost
 from jobs.spec.units import format_duration
 from jobs.states import Cause
 
@@ -15,12 +15,11 @@ def give_up_lost_nodes(step: Step) -> bool:
     in_doubt = False
     for name in sorted(used - set(ready)):
         # The cluster decides, not the row, which also goes when an admin changes the pool's selector.
-        node = step.gang.api.find(f"/api/v1/nodes/{name}")
-        since = read_node(node).unready_since if node else None
-        if node and not since:
+        node = find_node(step.gang.api, name)
+        if node and not node.unready_since:
             continue
         in_doubt = True
-        if since and step.now - since < limit:
+        if not is_lost(node, limit, step.now):
             message = f"The node {name} is not ready. It is given up if that lasts {format_duration(limit)}."
             lifecycle.tell(attempt, "node_unready", message)
             continue

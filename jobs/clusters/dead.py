@@ -1,21 +1,27 @@
 """A deleted pod stays until its node confirms the removal, which a lost node never does."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.utils import timezone
 
 from jobs.clusters.client import Api, Object
-from jobs.clusters.nodes import read_node
+from jobs.clusters.nodes import NodeReport, read_node
 from jobs.clusters.pods import is_alive
 
 
+def find_node(api: Api, name: str) -> NodeReport | None:
+    node = api.find(f"/api/v1/nodes/{name}")
+    return read_node(node) if node else None
+
+
+def is_lost(node: NodeReport | None, limit: timedelta, now: datetime) -> bool:
+    """Gone, or unready past the limit."""
+    return node is None or (node.unready_since is not None and now - node.unready_since >= limit)
+
+
 def is_dead(api: Api, pod: Object, node_loss_limit: timedelta) -> bool:
-    """Whether the pod may go unconfirmed: it has ended, or its node is gone or has been unready past the limit."""
+    """Whether the pod may go unconfirmed: it has ended, or its node is lost."""
     if not is_alive(pod):
         return True
-    if not (name := pod["spec"].get("nodeName")):
-        return False
-    if not (node := api.find(f"/api/v1/nodes/{name}")):
-        return True
-    since = read_node(node).unready_since
-    return since is not None and timezone.now() - since >= node_loss_limit
+    name = pod["spec"].get("nodeName")
+    return bool(name) and is_lost(find_node(api, name), node_loss_limit, timezone.now())
