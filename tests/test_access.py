@@ -178,7 +178,7 @@ def test_with_redis_down_an_owner_gets_the_same_answers(
                 transaction.set_rollback(True)
             expected = row.cells[PEOPLE.index("owner")]
             assert cell_of(answer, expected) == expected, row
-    assert "A wake-up was not sent" in caplog.text
+    assert "Redis does not answer" in caplog.text
 
 
 @pytest.fixture

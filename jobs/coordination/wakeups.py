@@ -1,21 +1,22 @@
 """Everything that is sent through Redis. Messages go out after the commit. A lost one only delays work."""
 
-import logging
 from collections.abc import Callable, Iterable
 from functools import cache
+from typing import TypeVar
 
 from celery import current_app
 from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
-from kombu.exceptions import OperationalError
-from redis import Redis, RedisError
+from redis import ConnectionError as RedisConnectionError
+from redis import Redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from jobs.coordination.breaker import Breaker
 from jobs.models import Attempt, Job
 
-log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 CHANNELS = "slipway:live:"
 _PASS_WANTED = "slipway:pass-wanted"
@@ -32,7 +33,7 @@ def schedule() -> None:
 
 def pass_begins() -> None:
     """Call before the snapshot: whatever changes from now on asks for another pass."""
-    _try(lambda: redis().delete(_PASS_WANTED))
+    call(lambda: redis().delete(_PASS_WANTED))
 
 
 def advance(cluster_id: int, delay: float | None = None) -> None:
@@ -99,22 +100,30 @@ def redis() -> Redis:
     return _connect(settings.REDIS_URL)
 
 
+def call(function: Callable[[], T]) -> T | None:
+    """Every use of `redis()` goes through this. None if Redis does not answer, and at once if it has timed out."""
+    return _breaker(redis()).call(function)
+
+
 def _send_task(name: str, *args: int, delay: float | None = None) -> None:
-    # With Redis down a ping fails at once, where Celery would try for seconds.
-    _after_commit(lambda: redis().ping() and current_app.send_task(f"jobs.tasks.{name}", args, countdown=delay))
+    # With Redis down a probe fails at once, where Celery would try for seconds.
+    _after_commit(lambda: _probe(redis()) and current_app.send_task(f"jobs.tasks.{name}", args, countdown=delay))
 
 
 def _after_commit(send: Callable[[], object]) -> None:
-    transaction.on_commit(lambda: _try(send))
+    transaction.on_commit(lambda: call(send))
 
 
-def _try(send: Callable[[], object]) -> None:
-    try:
-        send()
-    except (RedisError, OperationalError) as error:
-        log.warning("A wake-up was not sent: %s", error)
+def _probe(client: Redis) -> object:
+    return client.set("slipway:probe", 1, ex=1)  # not PING, which is answered while a failover pauses writes
+
+
+@cache
+def _breaker(client: Redis) -> Breaker:
+    return Breaker(lambda: _probe(client))
 
 
 @cache
 def _connect(url: str) -> Redis:
-    return Redis.from_url(url, socket_timeout=1, socket_connect_timeout=1, retry=Retry(NoBackoff(), 1))
+    retry = Retry(NoBackoff(), 1, (RedisConnectionError,))  # for a kept connection that has died, but no time-out
+    return Redis.from_url(url, socket_timeout=1, socket_connect_timeout=1, retry=retry)

@@ -6,11 +6,13 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Set
 from contextlib import contextmanager
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from django.conf import settings
 from redis import RedisError
 from redis.asyncio import Redis
+from redis.asyncio.client import PubSub
 
 from jobs.coordination.wakeups import CHANNELS
 
@@ -48,12 +50,19 @@ class Hub:
     """
 
     def __init__(
-        self, redis_url: str, *, poll_seconds: float = 15, retry_seconds: float = 2, stagger_seconds: float = 0.05
+        self,
+        redis_url: str,
+        *,
+        poll_seconds: float = 15,
+        retry_seconds: float = 2,
+        stagger_seconds: float = 0.05,
+        ping_seconds: float = 3,
     ) -> None:
         self._redis_url = redis_url
         self._poll_seconds = poll_seconds
         self._retry_seconds = retry_seconds  # while Redis is down: between reconnects, and between polls
         self._stagger_seconds = stagger_seconds  # between listeners in a poll, so that it cannot delay real updates
+        self._ping_seconds = ping_seconds
         self._listeners: defaultdict[str, set[Listener]] = defaultdict(set)
         self._tasks: list[asyncio.Task[None]] = []
         self._subscribed = False
@@ -95,19 +104,28 @@ class Hub:
             await asyncio.sleep(self._retry_seconds)
 
     async def _subscribe(self) -> None:
-        redis = Redis.from_url(self._redis_url, socket_connect_timeout=1, socket_timeout=5, health_check_interval=10)
+        redis = Redis.from_url(self._redis_url, socket_connect_timeout=1, socket_timeout=5)
         async with redis, redis.pubsub() as subscription:
             await subscription.psubscribe(f"{CHANNELS}*")
             while True:
-                message = await subscription.get_message(timeout=10)
-                if message and message["type"] == "psubscribe":
+                message = await self._next_message(subscription)
+                if message["type"] == "psubscribe":
                     self._subscribed = True
                     for listener in self._all_listeners():  # they missed whatever was published until now
                         listener.wake(listener.channels)
-                elif message and message["type"] == "pmessage":
+                elif message["type"] == "pmessage":
                     channel = message["channel"].decode().removeprefix(CHANNELS)
                     for listener in self._listeners.get(channel, ()):
                         listener.wake({channel})
+
+    async def _next_message(self, subscription: PubSub) -> dict[str, Any]:
+        """A Redis that is paused keeps the connection open, so only a ping tells it from a quiet one."""
+        if message := await subscription.get_message(timeout=self._ping_seconds):
+            return dict(message)
+        await subscription.ping()
+        if message := await subscription.get_message(timeout=self._ping_seconds):
+            return dict(message)
+        raise RedisError("A ping was not answered.")
 
     def _all_listeners(self) -> set[Listener]:
         return {listener for listeners in self._listeners.values() for listener in listeners}

@@ -27,7 +27,7 @@ def stopped_redis_url(tmp_path):
 
 def test_an_update_wakes_its_listener_with_that_channel_alone(redis_url):
     async def run():
-        hub = Hub(redis_url, poll_seconds=NEVER, retry_seconds=NEVER)
+        hub = Hub(redis_url, poll_seconds=NEVER, retry_seconds=NEVER, ping_seconds=NEVER)
         with hub.listen({"job:1", "log:1"}) as listener, Redis.from_url(redis_url) as redis:
             for _ in ("at once", "when the hub has subscribed"):
                 assert await listener.wait(30) == {"job:1", "log:1"}
