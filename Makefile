@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(ad
 # Without cached bytecode, each of the sandbox's many processes compiles the source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run check test chaos bench lint browser ssh wheel-check
+.PHONY: run check test chaos bench lint browser ssh wheel-check qemu guest-sandbox
 
 run: .venv/.run
 	@exec $(BIN)/slipway sandbox $(ARGS)
@@ -23,6 +23,14 @@ chaos: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+# In an emulated machine with cgroup v2 and systemd. See docs/contributing.md.
+guest-sandbox: .venv/.dev qemu
+	$(BIN)/pytest --capture=no --timeout=0 tests/guest/sandbox.py $(ARGS)
+
+qemu:
+	@{ command -v qemu-system-x86_64 && command -v debootstrap && command -v ssh; } >/dev/null \
+		|| { apt-get update -qq && apt-get install -qqy --no-install-recommends qemu-system-x86 debootstrap openssh-client; }
 
 lint: .venv/.dev
 	$(BIN)/ruff format --check
@@ -62,6 +70,7 @@ ssh: .venv/.dev
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Slipway needs Python 3.11 or newer. Name one, as in: make run PYTHON=python3.11")'
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || $(PYTHON) -c 'import sys; sys.exit("This Python cannot make a virtual environment. On Debian or Ubuntu, run: sudo apt install python%d.%d-venv" % sys.version_info[:2])'
 	$(PYTHON) -m venv .venv
 
 .venv/.run: pyproject.toml $(PINS) | $(BIN)/pip

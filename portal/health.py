@@ -8,8 +8,9 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from jobs.models import Installation
+from jobs.slowdown import stretched
 
-_HEARTBEAT_TIMEOUT = timedelta(seconds=20)
+_HEARTBEAT_TIMEOUT = stretched(timedelta(seconds=20))
 
 
 @require_safe

@@ -10,6 +10,7 @@ import django_stubs_ext
 import environ
 from django.core.exceptions import ImproperlyConfigured
 
+from jobs.slowdown import stretched
 from portal import sites_domain
 from portal.accounts import provider, secret_key
 from slipway.states import IdleAction
@@ -171,7 +172,7 @@ AUDITLOG_USE_FK_STRING_REPRESENTATION = True
 
 DATABASES = {"default": env.db("DATABASE_URL", "postgres:///slipway")}
 DATABASES["default"]["OPTIONS"] = {
-    "connect_timeout": 5,
+    "connect_timeout": stretched(5),
     # Connections are kept, so a server that vanishes without closing them must not hold a thread until TCP gives up.
     **{"tcp_user_timeout": 15_000, "keepalives_idle": 5, "keepalives_interval": 5},
     # A host that freezes would otherwise keep its locks until TCP gives up, hours later.
@@ -181,7 +182,12 @@ DATABASES["default"]["OPTIONS"] = {
 if env.bool("SLIPWAY_WEB_PROCESS", False):  # set by portal.asgi
     DATABASES["default"]["ENGINE"] = "portal.database"
     # A pool that gives up reconnecting tries again at the next request, and not after ever longer pauses.
-    DATABASES["default"]["OPTIONS"]["pool"] = {"min_size": 2, "max_size": 10, "timeout": 10, "reconnect_timeout": 4}
+    DATABASES["default"]["OPTIONS"]["pool"] = {
+        "min_size": 2,
+        "max_size": 10,
+        "timeout": stretched(10),
+        "reconnect_timeout": stretched(4),
+    }
 else:
     DATABASES["default"] |= {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}
 
@@ -259,7 +265,11 @@ SLIPWAY_API_RATE = env.int("SLIPWAY_API_REQUESTS_PER_MINUTE", 30_000)  # of one 
 
 REDIS_URL = env.str("REDIS_URL", "redis://127.0.0.1:6379/0")
 CELERY_BROKER_URL = REDIS_URL
-CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_timeout": 5, "socket_connect_timeout": 1, "health_check_interval": 10}
+CELERY_BROKER_TRANSPORT_OPTIONS = {
+    "socket_timeout": stretched(5),
+    "socket_connect_timeout": stretched(1),
+    "health_check_interval": 10,
+}
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 # Messages are only wake-ups, and beat repeats the ones that matter.
 CELERY_TASK_PUBLISH_RETRY = False
@@ -269,9 +279,12 @@ CELERY_TASK_ROUTES = {"jobs.tasks.schedule": {"queue": "schedule"}, "jobs.tasks.
 CELERY_DB_REUSE_MAX = 100_000  # or Celery connects anew for each task, which doubles its time
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_BEAT_SCHEDULE = {
-    "tick": {"task": "jobs.tasks.tick", "schedule": 2, "options": {"expires": 10}},
-    "sweep": {"task": "jobs.tasks.sweep", "schedule": 30, "options": {"expires": 30}},
-    "advance_sweeps": {"task": "jobs.tasks.advance_sweeps", "schedule": 5, "options": {"expires": 5}},
-    "sum_totals": {"task": "jobs.tasks.sum_totals", "schedule": 60, "options": {"expires": 60}},
-    "expire": {"task": "jobs.tasks.expire", "schedule": 3600, "options": {"expires": 3600}},
+    name: {"task": f"jobs.tasks.{name}", "schedule": stretched(seconds), "options": {"expires": stretched(expires)}}
+    for name, seconds, expires in [
+        ("tick", 2, 10),
+        ("sweep", 30, 30),
+        ("advance_sweeps", 5, 5),
+        ("sum_totals", 60, 60),
+        ("expire", 3600, 3600),
+    ]
 }

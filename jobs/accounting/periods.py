@@ -3,11 +3,14 @@
 from datetime import datetime, timedelta
 
 from jobs.models import Node, NodePeriod, Pool, PoolPeriod
+from jobs.slowdown import stretched
 from slipway.efficiency import NodeState
 from slipway.states import Scaler
 
 INTERVAL = timedelta(seconds=10)
-LONGEST_GAP = timedelta(minutes=1)  # over a shorter one, as when a watcher restarts, the nodes count as unchanged
+LONGEST_GAP = stretched(
+    timedelta(minutes=1)
+)  # over a shorter one, as when a watcher restarts, the nodes count as unchanged
 _FIELDS = ("gpus", "state", "foreign_gpus", "missing_gpus")
 
 

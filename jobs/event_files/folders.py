@@ -7,10 +7,11 @@ from pathlib import PurePosixPath
 
 from jobs.kube.errors import ClusterError
 from jobs.kube.helper_pods import HelperPod
+from jobs.slowdown import stretched
 
 _BLOCK, _BLOCKS = 2**14, 256  # 4 MiB at a time
 _MAX_LISTING_BYTES = 2**20
-_COMMAND_SECONDS = 60
+_COMMAND_SECONDS = stretched(60)
 # No path holds two slashes in a row, whereas one may hold a line end. A checkpoint that vanishes meanwhile fails find.
 _LIST = """for needed in find stat dd; do command -v $needed >/dev/null || exit; done; cd "$1" || exit
 find . -maxdepth 8 -type f -name '*tfevents*' -exec stat -c '%s %Y %n//' {} + || true"""

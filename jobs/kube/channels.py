@@ -10,9 +10,10 @@ import aiohttp
 
 from jobs.kube.errors import MissingRight, Refused
 from jobs.kube.transport import Transport
+from jobs.slowdown import stretched
 
 V4, V5 = "v4.channel.k8s.io", "v5.channel.k8s.io"
-_CONNECT_TIMEOUT = 60
+_CONNECT_TIMEOUT = stretched(60)
 _CLOSE_TIMEOUT = 1
 _PING_SECONDS = 10  # well within the idle time-outs of load balancers
 

@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 from jobs.kube.client import Api, Object
 from jobs.kube.errors import ClusterError, MissingRight, Refused
+from jobs.slowdown import stretched
 
-_TIMEOUT = 60
+_TIMEOUT = stretched(60)
 _HOPELESS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError")
 
 

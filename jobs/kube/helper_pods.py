@@ -17,10 +17,11 @@ from jobs.kube.namespaces import Namespace
 from jobs.kube.pods import is_alive
 from jobs.kube.resource_quotas import shortfall
 from jobs.kube.single_pods import make_by_job
+from jobs.slowdown import stretched
 
 LABEL = "slipway/errand"  # stored on clusters, so it keeps its name
 KEEP_UNTIL = "slipway/keep-until"  # an annotation, for a pod whose result is read after it has ended
-_START_TIMEOUT = 60
+_START_TIMEOUT = stretched(60)
 _SPARE_PODS = 10
 _BULK_BYTES = 2**19
 _POLICY_STATUSES = (400, 403, 422)  # a webhook, a built-in policy, and an admission policy or a LimitRange

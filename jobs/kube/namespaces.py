@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from jobs import workloads
 from jobs.kube.client import Api, Object
 from jobs.kube.errors import Refused, tolerating
+from jobs.slowdown import stretched
 
 OWN_NAMESPACE = "slipway-system"  # where deploy/access.yaml puts Slipway's ServiceAccount
 _REAPPLY_SECONDS = 300
@@ -60,7 +61,7 @@ def _keeping_restricted(api: Api, namespace: Object) -> Object:
 
 def _apply_once_permitted(api: Api, body: Object) -> None:
     """A new role binding takes a moment to reach the API server's authorizer."""
-    deadline = time.monotonic() + 3
+    deadline = time.monotonic() + stretched(3)
     while True:
         try:
             api.apply(body)

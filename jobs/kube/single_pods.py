@@ -5,8 +5,9 @@ from contextlib import suppress
 
 from jobs.kube.client import Api, Object, collection
 from jobs.kube.errors import ClusterError, Refused
+from jobs.slowdown import stretched
 
-_TIMEOUT = 10
+_TIMEOUT = stretched(10)
 
 
 def make_by_job(api: Api, pod: Object) -> Object:

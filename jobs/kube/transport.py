@@ -18,9 +18,10 @@ import aiohttp
 from jobs.kube import bridge
 from jobs.kube.endpoints import Endpoint
 from jobs.kube.errors import Refused, Silent, Throttled, Unreachable
+from jobs.slowdown import stretched
 
 JSON = "application/json"
-REQUEST_TIMEOUT = 10  # seconds without a byte from the server
+REQUEST_TIMEOUT = stretched(10)  # seconds without a byte from the server
 _MAX_WAIT_IN_REQUEST = 3  # a longer Retry-After is raised as Throttled, so that it does not tie up a worker
 _MAX_RETRY_AFTER = 300
 

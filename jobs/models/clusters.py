@@ -6,12 +6,13 @@ from django.db import models
 from django.utils import timezone
 
 from jobs.models.fields import EncryptedTextField, short_id
+from jobs.slowdown import stretched
 from quotas.models import GpuType, Team, dns_label
 from slipway.states import Scaler
 
-STALE_AFTER = timedelta(seconds=20)
+STALE_AFTER = stretched(timedelta(seconds=20))
 _SAMPLE_INTERVAL = timedelta(seconds=30)  # that of dcgm-exporter
-_SAME_TICK = timedelta(seconds=1.2)  # over half of beat's interval, and well under all of it
+_SAME_TICK = stretched(timedelta(seconds=1.2))  # over half of beat's interval, and well under all of it
 
 
 class Installation(models.Model):

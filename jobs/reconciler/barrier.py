@@ -12,10 +12,11 @@ from jobs.lifecycle.verdicts import all_at_barrier
 from jobs.models import Replica
 from jobs.reconciler import rendering
 from jobs.reconciler.context import ReconcileContext
+from jobs.slowdown import stretched
 
 SMALL_GANG = 64
 _SYNC_AGAIN = timedelta(seconds=2)  # a kubelet may hear of the annotation before it hears of the ConfigMap
-_TIME_TO_PASS = timedelta(minutes=1)
+_TIME_TO_PASS = stretched(timedelta(minutes=1))
 
 
 def advance(context: ReconcileContext, *, may_lift: bool) -> None:

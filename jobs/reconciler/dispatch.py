@@ -16,12 +16,13 @@ from jobs.kube.errors import ClusterError, Refused
 from jobs.models import Attempt, Installation
 from jobs.reconciler import node_faults, repair, running, starting, stopping
 from jobs.reconciler.context import ReconcileContext, Seconds
+from jobs.slowdown import stretched
 from slipway.states import Cause, State
 
 log = logging.getLogger(__name__)
 
 WORKERS_PER_CLUSTER = 3  # so that a cluster which hangs cannot take them all
-_CLAIM_TIMEOUT = timedelta(seconds=20)
+_CLAIM_TIMEOUT = stretched(timedelta(seconds=20))
 _NEVER = timedelta(days=1)
 _BY_STATE = {
     State.SCALING: starting.reconcile_scaling,

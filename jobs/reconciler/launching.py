@@ -10,6 +10,7 @@ from jobs.kube.errors import Refused, Unreachable
 from jobs.lifecycle.verdicts import Avoid, Verdict
 from jobs.reconciler import admission
 from jobs.reconciler.context import ReconcileContext, Seconds
+from jobs.slowdown import stretched
 from slipway.spec import SpecError
 from slipway.states import Cause, Retry, State
 from slipway.units import format_duration
@@ -17,7 +18,7 @@ from slipway.units import format_duration
 FIRST_CHECK = timedelta(seconds=3)  # until then it is normal for a pod to be missing or pending
 # A ResourceQuota goes on counting pods for a moment after they have ended.
 _QUOTA_LAG = timedelta(seconds=2)
-_ERROR_LIMIT = timedelta(minutes=1)  # for errors that may pass, such as a 429 or a webhook that is down
+_ERROR_LIMIT = stretched(timedelta(minutes=1))  # for errors that may pass, such as a 429 or a webhook that is down
 
 
 def launch(context: ReconcileContext) -> Seconds:

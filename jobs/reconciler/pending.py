@@ -13,11 +13,14 @@ from jobs.lifecycle.verdicts import Avoid, Verdict, bad_image
 from jobs.models import Replica
 from jobs.reconciler import admission
 from jobs.reconciler.context import ReconcileContext
+from jobs.slowdown import stretched
 from slipway.states import Cause, ReplicaState, Retry, State
 
 _ADDRESS = re.compile(r"https?://[^\s\"]+|\b\d+(?:\.\d+){3}(?::\d+)?")  # of a webhook, which members should not see
-_FAILED_CREATE_LIMIT = timedelta(minutes=1)
-_NO_SCALE_UP_LIMIT = timedelta(minutes=1)  # the autoscaler also says so in passing, as while a new node boots
+_FAILED_CREATE_LIMIT = stretched(timedelta(minutes=1))
+_NO_SCALE_UP_LIMIT = stretched(
+    timedelta(minutes=1)
+)  # the autoscaler also says so in passing, as while a new node boots
 
 
 def inspect(context: ReconcileContext) -> Verdict | None:

@@ -13,14 +13,17 @@ from jobs.reconciler.context import ReconcileContext, Seconds
 from jobs.reconciler.launching import FIRST_CHECK
 from jobs.reconciler.node_loss import abandon_lost_nodes
 from jobs.reconciler.orphans import defer_to_unknown_attempt
+from jobs.slowdown import stretched
 from slipway.spec import SpecError
 from slipway.states import Cause, Retry
 from slipway.units import format_duration
 
 _LONGEST_CHECK_INTERVAL = timedelta(seconds=15)
 _ABSENCE = _LONGEST_CHECK_INTERVAL + timedelta(seconds=10)
-_NODE_SETTLING = timedelta(seconds=5)  # a node that has just joined can be tainted or unready again for a moment
-_STUCK_LIMIT = timedelta(seconds=30)  # for a pod that is unschedulable or misconfigured, which seldom passes
+_NODE_SETTLING = stretched(
+    timedelta(seconds=5)
+)  # a node that has just joined can be tainted or unready again for a moment
+_STUCK_LIMIT = stretched(timedelta(seconds=30))  # for a pod that is unschedulable or misconfigured, which seldom passes
 
 
 def reconcile_scaling(context: ReconcileContext) -> Seconds:

@@ -9,13 +9,14 @@ from jobs.clusters.connections import connect, namespace_name
 from jobs.gateway.gate import NotRunning
 from jobs.kube.client import Api
 from jobs.models import Attempt, Job, Replica, StackDump
+from jobs.slowdown import stretched
 from jobs.stacks import answers, asking, grouping
 from quotas import audit
 from quotas.models import Viewer
 
 TAKEN = "stacks_taken"  # the code of the event
-_TIMEOUT_SECONDS = 30
-_HANG_TIMEOUT_SECONDS = 15  # less than the reconciler's claim on the attempt
+_TIMEOUT_SECONDS = stretched(30)
+_HANG_TIMEOUT_SECONDS = stretched(15)  # less than the reconciler's claim on the attempt
 _MAX_GROUPS = 40
 _MAX_DUMPS = 10  # of an attempt: this many that people asked for, and as many of hangs
 _PROBLEMS = {

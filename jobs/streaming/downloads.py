@@ -15,6 +15,7 @@ from django.utils.http import content_disposition_header
 from jobs.logs import reading
 from jobs.logs.following import LogPosition
 from jobs.models import Job, Replica
+from jobs.slowdown import stretched
 from jobs.storage import output_content
 from jobs.storage.output_content import Range
 from jobs.streaming.access import Access
@@ -22,6 +23,7 @@ from jobs.streaming.streams import Batch, stream
 
 R = TypeVar("R", bound=HttpResponseBase)
 
+_FIRST_READ_TIMEOUT = stretched(10)
 _TEXT = "text/plain; charset=utf-8"
 _UNSAFE = re.compile(r"[^\w.+=@ -]")
 _RANGE = re.compile(r"bytes=([0-9]{0,18})-([0-9]{0,18})", re.IGNORECASE)
@@ -109,7 +111,7 @@ def attachment(
     content_type: str = "application/octet-stream",
     *,
     size: int | None = None,
-    first_read_timeout: float = 10,
+    first_read_timeout: float = _FIRST_READ_TIMEOUT,
 ) -> HttpResponseBase:
     pieces = _read_in_thread(content, Access(request, [job.team_id]), first_read_timeout)
     response = StreamingHttpResponse(pieces, content_type=content_type)

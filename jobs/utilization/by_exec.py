@@ -12,6 +12,7 @@ from jobs.kube import bridge
 from jobs.kube.client import Api, collection
 from jobs.kube.errors import ClusterError, Refused
 from jobs.kube.exec import CommandFailed, run_command
+from jobs.slowdown import stretched
 from jobs.utilization import probe_output
 from jobs.utilization.measurements import Measurement, Pod
 from jobs.workloads import CONTAINER
@@ -21,7 +22,7 @@ T = TypeVar("T")
 
 EXECS_PER_MINUTE = 120  # on one cluster
 MOST_AT_ONCE = 8
-TIMEOUT_SECONDS = 10
+TIMEOUT_SECONDS = stretched(10)
 _MOST_BYTES = 16_384
 _PROBE = files("jobs.utilization").joinpath("probe.sh").read_text()
 

@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import httpx
 
+from jobs.slowdown import stretched
 from jobs.utilization.measurements import MIB, MOST_CORES, Gpu, Measurement, Pod, of_gpus, plausible, to_bytes
 from jobs.workloads import CONTAINER
 from slipway.text import clip
 
-TIMEOUT_SECONDS = 20  # for all queries together
+TIMEOUT_SECONDS = stretched(20)  # for all queries together
 _MOST_ANSWER_BYTES = 32 * MIB
 _FRESH_SECONDS = 120  # Prometheus itself would repeat a series' last value for five minutes
 _GPU_METRICS = {

@@ -22,6 +22,7 @@ from jobs.kube.pods import AT_BARRIER, INITIALIZED, ForeignPod, ReplicaPod, read
 from jobs.kube.probes import server_version
 from jobs.kube.watch import NODES, PODS, Changed, Health, Listed, watch
 from jobs.models import Cluster, Job
+from jobs.slowdown import stretched
 from jobs.watcher import replicas
 from jobs.watcher.follower import Follower
 from jobs.watcher.inventory import Inventory
@@ -30,7 +31,7 @@ from slipway.states import ReplicaState
 
 log = logging.getLogger(__name__)
 
-HEARTBEAT_SECONDS = 2
+HEARTBEAT_SECONDS = stretched(2)
 _BATCH = 500
 _LINGER_SECONDS = 0.5
 

@@ -12,8 +12,9 @@ from django.db.models import Q
 from django.db.models.functions import Now
 
 from jobs.models import Cluster
+from jobs.slowdown import stretched
 
-LEASE_DURATION = timedelta(seconds=8)
+LEASE_DURATION = stretched(timedelta(seconds=8))
 
 
 class LeaseLost(Exception):

@@ -7,6 +7,8 @@ from typing import Any
 
 import httpx
 
+from jobs.slowdown import stretched
+
 Object = dict[str, Any]
 
 
@@ -14,7 +16,7 @@ class Api:
     def __init__(self, url: str, credentials: Path) -> None:
         tls = ssl.create_default_context(cafile=credentials / "ca.pem")
         tls.load_cert_chain(credentials / "admin.pem")
-        self._client = httpx.Client(base_url=url, verify=tls, trust_env=False, timeout=30)
+        self._client = httpx.Client(base_url=url, verify=tls, trust_env=False, timeout=stretched(30))
 
     def get(self, path: str) -> Object:
         return self._send("GET", path)

@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
+from jobs.slowdown import SLOWDOWN
 from portal.sandbox import pki
 from portal.sandbox.api import Api, Object
 from portal.sandbox.errors import SandboxError
@@ -91,9 +92,10 @@ def started(config: ClusterConfig, as_root: list[str]) -> Iterator[Cluster]:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     pki.write(config.folder)
     write_private(config.folder / "inner.kubeconfig", _kubeconfig(config.folder, f"https://{GATEWAY}:{API_PORT}"))
+    python = ["env", f"SLIPWAY_SLOWDOWN={SLOWDOWN}", sys.executable, "-B"]  # sudo lets no variable through
     with (config.logs / _LAUNCHER_LOG).open("w") as log:
         launcher = subprocess.Popen(
-            [*as_root, sys.executable, "-B", "-m", "portal.sandbox.root.launcher", config.save()],
+            [*as_root, *python, "-m", "portal.sandbox.root.launcher", config.save()],
             stdin=subprocess.PIPE,  # when it closes, for whatever reason, the cluster ends
             stdout=log,
             stderr=log,

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from jobs.slowdown import stretched
 from portal.sandbox import cluster, debian, images, privileges, programs
 from portal.sandbox.api import Object, is_ready
 from portal.sandbox.cluster import Cluster
@@ -54,7 +55,9 @@ def configured(onprem: Cluster, cloud: Cluster) -> Iterator[Object]:
             _HERE / "provider/definitions.yaml", _DEPLOY / "access.yaml", _DEPLOY / "cluster-api.yaml", *storage
         )
         onprem.apply(_DEPLOY / "access.yaml", *storage)
-        cloud.run("wait", "--for=condition=Established", "customresourcedefinitions", "--all")
+        cloud.run(
+            "wait", "--for=condition=Established", f"--timeout={stretched(30)}s", "customresourcedefinitions", "--all"
+        )
         cloud.apply(_HERE / "provider/a100.yaml")
         node = _fixed_node(onprem)
         allocatable = {resource: node["status"]["allocatable"][resource] for resource in ("cpu", "memory")}

@@ -7,17 +7,18 @@ from collections.abc import Callable
 import httpx
 
 from jobs.examples import EXAMPLES
+from jobs.slowdown import stretched
 from portal.sandbox.errors import SandboxError
 
 log = logging.getLogger(__name__)
 
 _FINAL_STATES = ("succeeded", "failed", "cancelled")
-_TIMEOUT_SECONDS = 1800  # seconds; a cluster of the user's own may have to pull the image
+_TIMEOUT_SECONDS = stretched(1800)  # seconds; a cluster of the user's own may have to pull the image
 
 
 def client(url: str, token: str) -> httpx.Client:
     headers = {"Authorization": f"Bearer {token}"}
-    return httpx.Client(base_url=f"{url}/api/v1/", headers=headers, timeout=30, trust_env=False)
+    return httpx.Client(base_url=f"{url}/api/v1/", headers=headers, timeout=stretched(30), trust_env=False)
 
 
 def submit(api: httpx.Client, image: str, *, may_lack_gpus: bool) -> str:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 import httpx
 
+from jobs.slowdown import stretched
 from portal.sandbox import images
 from portal.sandbox.errors import SandboxError
 from portal.sandbox.files import read_or_create_secret
@@ -91,7 +92,7 @@ def serving(home: Home, listener: socket.socket, env: dict[str, str]) -> Iterato
         for copy in range(1, copies() + 1)
     ]
     url = f"{env['SLIPWAY_URL']}/readyz"
-    with running(*daemons), httpx.Client(trust_env=False, timeout=5) as client:
+    with running(*daemons), httpx.Client(trust_env=False, timeout=stretched(5)) as client:
         wait_until(lambda: any(daemon.check() for daemon in daemons) or _answers(client, url), url, log=daemons[0].log)
         yield
 

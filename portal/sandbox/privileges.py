@@ -37,8 +37,10 @@ def check() -> None:
 def as_root() -> list[str]:
     """What goes before a command that runs nodes. This may ask for a password."""
     try:
-        # Under cgroup v2 only a cgroup of our own can have children with controllers, and systemd hands those out.
+        # Under cgroup v2 systemd, where it runs, is the one to hand out a cgroup that can have children.
         needs_scope = Cgroup.own().is_unified and Path("/run/systemd/system").exists()
+        if not needs_scope:
+            Cgroup.own().nearest_with_controllers()
     except SandboxError as error:
         raise CannotRunNodes(str(error)) from error
     scope = ["systemd-run", "--scope", "--quiet", "--collect", "--property=Delegate=yes"] if needs_scope else []

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from jobs.slowdown import SLOWDOWN, stretched
 from portal.sandbox.errors import SandboxError
 
 Command = Sequence[str | Path]
@@ -38,11 +39,12 @@ def run(*command: str | Path, doing: str = "", **options: Any) -> str:
 
 
 def wait_until(condition: Callable[[], object], what: str, timeout: float = 120, log: Path | None = None) -> None:
-    deadline = time.monotonic() + timeout
+    deadline = time.monotonic() + stretched(timeout)
     while not condition():
         if time.monotonic() > deadline:
-            raise SandboxError(f"Waited {timeout:.0f} s for {what}.{tail(log) if log else ''}")
-        time.sleep(0.1)
+            advice = f"On a slow machine, raise SLIPWAY_SLOWDOWN from {SLOWDOWN} to wait longer."
+            raise SandboxError(f"Waited {stretched(timeout):.0f} s for {what}. {advice}{tail(log) if log else ''}")
+        time.sleep(stretched(0.1))
 
 
 def tail(log: Path) -> str:
@@ -122,7 +124,7 @@ class Daemon:
             self._pid_file.unlink(missing_ok=True)
             process.send_signal(self._stop_signal)
             with suppress(subprocess.TimeoutExpired):
-                process.wait(5)
+                process.wait(stretched(5))
             process.kill()
 
 

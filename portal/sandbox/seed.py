@@ -8,9 +8,11 @@ from typing import Any
 
 from django.core.management import CommandError, call_command
 from django.db import transaction
+from django.db.models import F
 from kubernetes.utils import parse_quantity
 
 from jobs.models import Cluster, Pool, Prometheus, Volume, VolumeClaim, VolumeGrant
+from jobs.slowdown import SLOWDOWN
 from portal.accounts import tokens
 from portal.accounts.models import User
 from portal.sandbox.files import write_private
@@ -65,10 +67,21 @@ def apply(seed_data: dict[str, Any], users_file: Path) -> None:
         if url := seed_data.get("prometheus"):
             for cluster in Cluster.objects.filter(name__in=_POOLS):
                 Prometheus.objects.update_or_create(cluster=cluster, defaults={"url": url, "note": _STAND_IN})
+    _stretch_deadlines(users_file.with_name("slowdown"))
     if own_file and not Pool.objects.filter(cluster__name=_OWN).exists():
         call_command("check_cluster", _OWN, "--add-pools", "--price=0")
         for gpu_type in GpuType.objects.filter(pools__cluster__name=_OWN):
             _add_quotas(gpu_type)
+
+
+def _stretch_deadlines(record: Path) -> None:
+    """These are stored, and an admin may have changed them. `record` holds the factor that they already have."""
+    change = SLOWDOWN / (int(record.read_text()) if record.exists() else 1)
+    if change != 1:
+        fields = ("start_deadline", "node_loss_limit", "sample_interval")
+        Cluster.objects.update(**{field: F(field) * change for field in fields})
+        Pool.objects.update(scale_deadline=F("scale_deadline") * change)
+        write_private(record, str(SLOWDOWN))
 
 
 def _add_teams() -> None:

@@ -15,6 +15,7 @@ import httpx
 import psycopg
 from redis import Redis, RedisError
 
+from jobs.slowdown import stretched
 from portal.sandbox import programs
 from portal.sandbox.files import read_or_create_secret, write_private
 from portal.sandbox.processes import Command, Daemon, run, running
@@ -98,7 +99,7 @@ def _remove_stale_lock(lock: Path) -> None:
 
 def _postgres_answers(url: str) -> bool:
     try:
-        psycopg.connect(url, connect_timeout=2).close()
+        psycopg.connect(url, connect_timeout=stretched(2)).close()
     except psycopg.OperationalError:
         return False
     return True
@@ -106,7 +107,7 @@ def _postgres_answers(url: str) -> bool:
 
 def _redis_answers(url: str) -> bool:
     try:
-        with Redis.from_url(url, socket_timeout=2) as client:
+        with Redis.from_url(url, socket_timeout=stretched(2)) as client:
             return bool(client.ping())
     except RedisError:
         return False

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from jobs.slowdown import stretched
 from portal.sandbox import clusters, example, exporter, portal_processes, privileges, services
 from portal.sandbox.api import Object
 from portal.sandbox.cluster import Cluster
@@ -97,7 +98,7 @@ def _start(stack: ExitStack, home: Home, port: int, kubeconfig: str | None) -> S
 
 def _start_prometheus(stack: ExitStack, home: Home, own: list[Cluster]) -> str:
     targets = [{"targets": [f"127.0.0.1:{stack.enter_context(exporter.serving(own))}"]}]
-    scrape = {"job_name": "stand-in", "scrape_interval": "5s", "static_configs": targets}
+    scrape = {"job_name": "stand-in", "scrape_interval": f"{stretched(5)}s", "static_configs": targets}
     return stack.enter_context(services.prometheus(home.path / "prometheus", [scrape], home.path))
 
 

@@ -37,3 +37,22 @@ def test_v2_names_the_controllers_that_it_lacks(tmp_path):
     (tmp_path / "cgroup.controllers").write_text("pids\n")
     with pytest.raises(SandboxError, match="cpu, memory"):
         Cgroup({UNIFIED: tmp_path}).delegate_controllers()
+
+
+@pytest.fixture
+def top(tmp_path):
+    """As in a container: it has the controllers, and has handed none down."""
+    for folder, controllers in ((tmp_path, "cpu memory pids"), (tmp_path / "init", "")):
+        folder.mkdir(exist_ok=True)
+        (folder / "cgroup.controllers").write_text(controllers)
+        (folder / "cgroup.subtree_control").write_text("")
+    return tmp_path
+
+
+@pytest.mark.parametrize("own", [".", "init"])
+def test_v2_without_systemd_uses_the_cgroup_that_hands_controllers_down_or_says_how_to_get_one(top, own):
+    cgroup = Cgroup({UNIFIED: top / own})
+    with pytest.raises(SandboxError, match=f"sudo sh -c 'cd {top};"):
+        cgroup.nearest_with_controllers()
+    (top / "cgroup.subtree_control").write_text("cpu memory pids")
+    assert cgroup.nearest_with_controllers() == Cgroup({UNIFIED: top})

@@ -1,4 +1,5 @@
 import json
+from datetime import timedelta
 
 import pytest
 from django.core.management import CommandError, call_command
@@ -55,3 +56,13 @@ def test_a_home_does_not_mix_embedded_clusters_with_the_users_own(users):
 def test_a_portal_that_is_no_sandbox_is_not_seeded():
     with pytest.raises(CommandError, match="Only a sandbox"):
         call_command("seed_sandbox")
+
+
+def test_deadlines_follow_each_starts_slowdown_from_what_the_admin_set(users, monkeypatch):
+    Cluster.objects.update(start_deadline=timedelta(minutes=7))
+    for factor in (15, 15, 4, 1):
+        monkeypatch.setattr(seed, "SLOWDOWN", factor)
+        seed.apply(facts("first"), users)
+        pool = Pool.objects.get(cluster__name="cloud")
+        assert pool.cluster.start_deadline == timedelta(minutes=7 * factor)
+        assert pool.scale_deadline == timedelta(minutes=factor)

@@ -10,6 +10,11 @@ from portal.sandbox.errors import SandboxError
 
 UNIFIED = ""  # the controllers of the one v2 hierarchy, as /proc/self/cgroup lists them
 _NEEDED = {"cpu", "memory", "pids"}
+# This changes the machine and moves others' processes, so it is left to the user.
+_HAND_DOWN = """\
+It has cgroup v2 without systemd, and {folder} gives its children no controllers. To change that until the next boot:
+  sudo sh -c 'cd {folder}; mkdir -p init; for p in $(cat cgroup.procs); do echo $p >init/cgroup.procs; done \
+2>/dev/null; echo +cpu +cpuset +memory +pids >cgroup.subtree_control'"""
 
 
 @dataclass(frozen=True)
@@ -64,10 +69,21 @@ class Cgroup:
         """Give the children this cgroup's controllers. v2 allows that only in a cgroup that holds no process."""
         if self.is_unified:
             folder = self.folders[UNIFIED]
-            controllers = (folder / "cgroup.controllers").read_text().split()
-            if missing := _NEEDED - set(controllers):
-                raise SandboxError(f"The cgroup {folder} lacks these controllers: {', '.join(sorted(missing))}.")
+            controllers = _available_controllers(folder)
             (folder / "cgroup.subtree_control").write_text(" ".join(f"+{name}" for name in controllers))
+
+    def nearest_with_controllers(self) -> "Cgroup":
+        """The cgroup in which a new child gets controllers. Under v2 that is seldom one that holds processes."""
+        if not self.is_unified:
+            return self
+        own = self.folders[UNIFIED]
+        for folder in (own, own.parent):
+            file = folder / "cgroup.subtree_control"
+            if file.exists() and set(file.read_text().split()) >= _NEEDED:
+                return Cgroup({UNIFIED: folder})
+        top = own.parent if (own.parent / "cgroup.controllers").exists() else own
+        _available_controllers(top)
+        raise SandboxError(_HAND_DOWN.format(folder=top))
 
     def holds_only_this_process(self) -> bool:
         return all(
@@ -88,3 +104,10 @@ class Cgroup:
     @classmethod
     def loads(cls, arguments: list[str]) -> Self:
         return cls({controllers: Path(folder) for controllers, folder in (text.split(":", 1) for text in arguments)})
+
+
+def _available_controllers(folder: Path) -> list[str]:
+    controllers = (folder / "cgroup.controllers").read_text().split()
+    if missing := _NEEDED - set(controllers):
+        raise SandboxError(f"The cgroup {folder} lacks these controllers: {', '.join(sorted(missing))}.")
+    return controllers

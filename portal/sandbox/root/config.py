@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
+from jobs.slowdown import SLOWDOWN
+
 PAUSE_IMAGE = "slipway.test/pause:1"
 UNINITIALIZED = "node.cluster.x-k8s.io/uninitialized"  # the taint of a node that has no labels or GPUs yet
 
@@ -45,7 +47,8 @@ class ClusterConfig:
 
     @property
     def env(self) -> dict[str, str]:
-        return {"PATH": f"{self.runtime}:{self.kubernetes}/bin:/usr/sbin:/usr/bin:/sbin:/bin", **self.go_runtime}
+        path = f"{self.runtime}:{self.kubernetes}/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+        return {"PATH": path, "SLIPWAY_SLOWDOWN": str(SLOWDOWN), **self.go_runtime}
 
     @property
     def cgroup_file(self) -> Path:

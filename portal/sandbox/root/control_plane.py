@@ -15,6 +15,7 @@ from contextlib import suppress
 from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
 
+from jobs.slowdown import stretched
 from portal.sandbox.errors import SandboxError
 from portal.sandbox.processes import tail, wait_until
 from portal.sandbox.root.cgroups import Cgroup
@@ -56,6 +57,8 @@ _STORAGE = {
     "kube-apiserver": f"""--etcd-servers=http://127.0.0.1:2379 --advertise-address={GATEWAY} --secure-port={API_PORT}
         --tls-cert-file=server.pem --tls-private-key-file=server.pem --client-ca-file=ca.pem --cert-dir=memory
         --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/16 --profiling=false
+        --request-timeout={stretched(60)}s --etcd-healthcheck-timeout={stretched(2)}s
+        --etcd-readycheck-timeout={stretched(2)}s
         --watch-cache-sizes={_CACHE_SIZES}
         --feature-gates=MutatingAdmissionPolicy=true --runtime-config=admissionregistration.k8s.io/v1beta1=true
         --service-account-key-file=accounts.pem --service-account-signing-key-file=accounts.pem
@@ -68,7 +71,8 @@ _CLIENT = "--kubeconfig=inner.kubeconfig --leader-elect=false --secure-port=0 --
 _OFF = "-persistentvolume-attach-detach-controller,-endpoints-controller,-endpointslice-mirroring-controller"
 _CONTROLLERS = {
     "kube-controller-manager": f"""{_CLIENT} --service-account-private-key-file=accounts.pem --root-ca-file=ca.pem
-        --node-monitor-grace-period=20s --node-monitor-period=2s --pvclaimbinder-sync-period=2s
+        --node-monitor-grace-period={stretched(20)}s --node-monitor-period={stretched(2)}s
+        --node-startup-grace-period={stretched(60)}s --pvclaimbinder-sync-period={stretched(2)}s
         --flex-volume-plugin-dir=memory/plugins --controllers=*,{_OFF}""",
     "kube-scheduler": _CLIENT,
     "coredns": "-conf memory/Corefile",
@@ -115,7 +119,7 @@ class ControlPlane:
         self.check()
         if select.select([0], [], [], 0)[0]:  # no command comes this early, so the supervisor has gone
             sys.exit()
-        connection = HTTPSConnection(GATEWAY, API_PORT, timeout=2, context=self._tls())
+        connection = HTTPSConnection(GATEWAY, API_PORT, timeout=stretched(2), context=self._tls())
         try:
             connection.request("GET", "/readyz")
             return connection.getresponse().status == 200

@@ -37,7 +37,7 @@ def _make_cgroup(name: str) -> Cgroup:
     if own.is_unified and own.holds_only_this_process():  # a scope that systemd made for us, and will remove
         own.child("launcher").create().join()
         own.delegate_controllers()
-    cgroup = own.child(name)
+    cgroup = own.nearest_with_controllers().child(name)
     cgroup.remove()
     try:
         cgroup.create().delegate_controllers()

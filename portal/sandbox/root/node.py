@@ -8,6 +8,7 @@ import sys
 import uuid
 from pathlib import Path
 
+from jobs.slowdown import stretched
 from portal.sandbox.processes import wait_until
 from portal.sandbox.root import image_store
 from portal.sandbox.root.cgroups import UNIFIED, Cgroup
@@ -44,7 +45,8 @@ _KUBELET = {
     "makeIPTablesUtilChains": False,
     "imageGCHighThresholdPercent": 100,
     "evictionHard": {"nodefs.available": "0%", "imagefs.available": "0%"},
-    "nodeLeaseDurationSeconds": 16,  # renewed every 4 s, well within the 20 s after which a node counts as lost
+    "nodeLeaseDurationSeconds": stretched(16),  # renewed every 4 s, well within the 20 s after which a node is lost
+    "runtimeRequestTimeout": f"{stretched(120)}s",
     "maxPods": 240,
     "kubeAPIQPS": 200,
     "kubeAPIBurst": 400,
