@@ -46,6 +46,8 @@ _PYTHON_ENV += ["OPENBLAS_NUM_THREADS=1"]  # each replica would keep a thread sp
 # Python's collector walks TensorFlow's modules again and again while they load.
 # gc.freeze() would save more, but a file that the program leaves open would then never be flushed.
 _SITECUSTOMIZE = "import gc\n\ngc.set_threshold(500_000)\n"
+# It is process 1 of a pod that shares its processes, so it must reap orphans, as a shell does while it waits.
+_PAUSE = ["sh", "-c", "trap exit INT TERM; while :; do sleep 2147483647 & wait; done"]
 
 
 def frameworks_wanted() -> bool:
@@ -58,11 +60,12 @@ def frameworks_wanted() -> bool:
 def archives() -> list[Path]:
     with_frameworks = frameworks_wanted()
     recipe = [TENSORFLOW, BUSYBOX, PAUSE_IMAGE, _CONDA, _WHEELS, _BARE_WHEELS, _PYTHON_ENV, _SITECUSTOMIZE]
-    usual = cache.entry("images", recipe, _build)
-    if not with_frameworks:
-        return [usual]
-    recipe = [FRAMEWORKS, _FRAMEWORKS_CONDA, _FRAMEWORKS_WHEELS, usual.name]  # its store links to that one's
-    return [usual, cache.entry("images-frameworks", recipe, _build_frameworks)]
+    folders = [cache.entry("images", recipe, _build)]
+    # Each store links to the one before, so that one's name is part of its recipe.
+    if with_frameworks:
+        recipe = [FRAMEWORKS, _FRAMEWORKS_CONDA, _FRAMEWORKS_WHEELS, folders[-1].name]
+        folders.append(cache.entry("images-frameworks", recipe, _build_frameworks))
+    return [*folders, cache.entry("images-pause", [PAUSE_IMAGE, _PAUSE, folders[-1].name], _build_pause)]
 
 
 def _build(folder: Path) -> None:
@@ -73,7 +76,6 @@ def _build(folder: Path) -> None:
         _add_busybox(base, busybox)
         _add_python(python, "TensorFlow", _CONDA, _WHEELS, ["--no-deps", *_BARE_WHEELS])
         base_layer, python_layer = _layer(base), _layer(python)
-        _archive(folder / "pause.tar", PAUSE_IMAGE, [base_layer], ["sleep", "2147483647"], [_PATH])
         _archive(folder / "busybox.tar", BUSYBOX, [base_layer], ["sh"], [_PATH])
         _archive(folder / "tensorflow.tar", TENSORFLOW, [base_layer, python_layer], ["python"], _PYTHON_ENV)
 
@@ -85,6 +87,13 @@ def _build_frameworks(folder: Path) -> None:
         _add_busybox(root, debian.binaries() / "busybox")
         _add_python(root, "JAX and Ray", _FRAMEWORKS_CONDA, _FRAMEWORKS_WHEELS)
         _archive(folder / "frameworks.tar", FRAMEWORKS, [_layer(root)], ["python"], _PYTHON_ENV)
+
+
+def _build_pause(folder: Path) -> None:
+    with tempfile.TemporaryDirectory(dir=folder) as name:
+        root = Path(name, "root")
+        _add_busybox(root, debian.binaries() / "busybox")
+        _archive(folder / "pause.tar", PAUSE_IMAGE, [_layer(root)], _PAUSE, [_PATH])
 
 
 def _add_busybox(root: Path, busybox: Path) -> None:

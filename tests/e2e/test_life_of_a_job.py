@@ -134,6 +134,13 @@ def test_sigterm_reaches_the_program_behind_a_shell_string_and_its_last_words_ar
 
 
 @pytest.mark.alongside
+def test_the_orphans_of_a_list_command_are_reaped(submit):
+    script = """orphan=$(sleep 1 >/dev/null & echo $!); [ $$ != 1 ] || exit 1
+        while [ -e /proc/$orphan ]; do sleep 0.1; done"""  # a zombie keeps its folder
+    submit(["sh", "-c", script]).reach("succeeded")
+
+
+@pytest.mark.alongside
 def test_a_pod_gets_users_text_as_typed_its_secrets_and_room_but_no_api_token(sandbox, submit):
     text = "$(HOME) $$ ${X} `id` é\"'"
     secret = {"name": "API_KEY", "value": "hunter2-$(HOME)-hunter2"}
