@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from portal.cli import launch
+from portal.sandbox import versions
 from slipway.cli.main import PASS_THROUGH, app
 
 
@@ -22,9 +23,15 @@ def sandbox(
         Path | None,
         typer.Option(exists=True, dir_okay=False, resolve_path=True, help="Use this cluster, and start none."),
     ] = None,
+    kubernetes: Annotated[
+        str,
+        typer.Option(
+            envvar="SLIPWAY_SANDBOX_KUBERNETES", metavar="VERSION", help="The clusters' version, such as 1.30.3."
+        ),
+    ] = str(versions.DEFAULT),
 ) -> None:
     """Run a whole portal on this machine, with two real Kubernetes clusters. Its state is in $SLIPWAY_HOME."""
-    options = {"port": port, "once": once, "kubeconfig": kubeconfig and str(kubeconfig)}
+    options = {"port": port, "once": once, "kubeconfig": kubeconfig and str(kubeconfig), "kubernetes": kubernetes}
     launch.exec_module("portal.sandbox", [json.dumps(options)], {})
 
 

@@ -15,6 +15,7 @@ from portal.sandbox.processes import wait_until
 from portal.sandbox.provider import loop
 from portal.sandbox.provider.nodes import NODES
 from portal.sandbox.root.config import ClusterConfig
+from portal.sandbox.versions import KubernetesVersion
 
 log = logging.getLogger(__name__)
 
@@ -24,22 +25,18 @@ _DEPLOY = _HERE.parent / "deploy" if (_HERE.parent / "deploy").is_dir() else _HE
 
 
 @contextmanager
-def started(home: Home) -> Iterator[list[Cluster]]:
+def started(home: Home, version: KubernetesVersion) -> Iterator[list[Cluster]]:
     """Start `onprem` and `cloud`, without waiting for them."""
-    kubernetes, runtime, archives = programs.kubernetes(), debian.binaries(), images.archives()
+    kubernetes, runtime, archives = programs.kubernetes(version), debian.binaries(), images.archives()
     for team in TEAMS:
         if not (outputs := home.store / "outputs" / team).exists():
             outputs.mkdir(parents=True)
             outputs.chmod(0o777)  # a job's image may run as any user
     go_runtime = {name: os.environ[name] for name in ("GOGC", "GOMAXPROCS") if name in os.environ}
-    configs = [
-        ClusterConfig(
-            home.cluster(name), home.path / "logs" / name, home.store, kubernetes, runtime, archives, go_runtime
-        )
-        for name in ("onprem", "cloud")
-    ]
+    shared = home.store, kubernetes, runtime, archives, go_runtime, version.minor
+    configs = [ClusterConfig(home.cluster(name), home.path / "logs" / name, *shared) for name in ("onprem", "cloud")]
     as_root = privileges.as_root()
-    log.info("Starting two Kubernetes clusters")
+    log.info("Starting two Kubernetes %s clusters", version)
     if not configs[0].image_stores[-1].exists():
         log.info("Unpacking the images (first start only, about a minute)")
     with ExitStack() as stack:

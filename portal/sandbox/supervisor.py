@@ -17,6 +17,7 @@ from portal.sandbox.cluster import Cluster
 from portal.sandbox.errors import SandboxError
 from portal.sandbox.files import locked, write_private
 from portal.sandbox.home import Home
+from portal.sandbox.versions import KubernetesVersion
 
 log = logging.getLogger(__name__)
 
@@ -32,10 +33,10 @@ class Sandbox:
             cluster.check()
 
 
-def supervise(home: Home, port: int, once: bool, kubeconfig: str | None) -> bool:
+def supervise(home: Home, port: int, once: bool, kubeconfig: str | None, kubernetes: str) -> bool:
     """Run until interrupted or, with `once`, until the example ends. True if it succeeded."""
     with ExitStack() as stack:
-        sandbox = _start(stack, home, port, kubeconfig)
+        sandbox = _start(stack, home, port, kubeconfig, KubernetesVersion.parse(kubernetes))
         _log_sign_ins(sandbox)
         summary = sandbox.summary
         api = stack.enter_context(example.client(summary["url"], summary["users"]["vision-user"]["token"]))
@@ -59,14 +60,14 @@ def supervise(home: Home, port: int, once: bool, kubeconfig: str | None) -> bool
             time.sleep(0.5)
 
 
-def _start(stack: ExitStack, home: Home, port: int, kubeconfig: str | None) -> Sandbox:
+def _start(stack: ExitStack, home: Home, port: int, kubeconfig: str | None, version: KubernetesVersion) -> Sandbox:
     portal_processes.copies()
     _lock_home(stack, home)
     listener = stack.enter_context(portal_processes.listen(port))
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     if not kubeconfig:
         privileges.check()
-    own = [] if kubeconfig else stack.enter_context(clusters.started(home))
+    own = [] if kubeconfig else stack.enter_context(clusters.started(home, version))
 
     log.info("Starting PostgreSQL and Redis")
     database = stack.enter_context(services.postgres(home.path / "postgres", home.path))

@@ -19,6 +19,7 @@ from jobs.scheduling.passes import run_pass
 from jobs.workloads import ATTEMPT_LABEL, INDEX_ANNOTATION, INSTALLATION_LABEL, JOB_LABEL, ROLE_LABEL
 from portal.sandbox import clusters
 from portal.sandbox.home import Home
+from portal.sandbox.versions import KubernetesVersion
 from tests.benchmarks.figures import compared, megabytes
 from tests.benchmarks.rig import GPU, direct_client
 from tests.benchmarks.simulated_nodes import status
@@ -32,7 +33,8 @@ NODES, PODS, ATTEMPTS, REPLICAS = 7500, 20_000, 2000, 8
 
 
 def run(rounds=5):
-    with tempfile.TemporaryDirectory() as folder, clusters.started(Home(Path(folder))) as (cluster, _):
+    version = KubernetesVersion.parse(os.environ.get("SLIPWAY_SANDBOX_KUBERNETES", ""))
+    with tempfile.TemporaryDirectory() as folder, clusters.started(Home(Path(folder)), version) as (cluster, _):
         with cluster.connected():
             client = direct_client(cluster.kubeconfig)
             wait_for(lambda: client.get("/api/v1/namespaces/default/serviceaccounts").json()["items"])

@@ -4,6 +4,8 @@ import json
 import secrets
 from contextlib import contextmanager, suppress
 
+import pytest
+
 from tests.e2e.waiting import wait_for
 
 _ADMISSION = "admissionregistration.k8s.io"
@@ -41,18 +43,27 @@ def sidecar(image):
     return patching("pods", "/spec/containers/-", container)
 
 
+def require_mutating_policies(sandbox):
+    if sandbox.minor_version < 34:
+        pytest.skip("The test changes objects with a MutatingAdmissionPolicy, which needs Kubernetes 1.34.")
+
+
 @contextmanager
 def applied(sandbox, cluster, namespace, *policies):
+    if mutates := any(o["kind"] == "MutatingAdmissionPolicy" for policy in policies for o in policy(namespace)):
+        require_mutating_policies(sandbox)
     with suppress(AssertionError):  # Slipway has made it, if the team has run a job there
         sandbox.kubectl(cluster, "create", "namespace", namespace)
     # Other tests' idle readers would count against a ResourceQuota.
     sandbox.kubectl(cluster, "delete", "pods", f"--namespace={namespace}", "--selector=slipway/reader", "--force")
     # The API server loads admission policies a moment later. One more of each kind shows when it has.
     mark = secrets.token_hex(4)
-    last = [
-        patching("secrets", "/type", f"object.metadata.name == '{mark}' ? '{mark}' : object.type"),
-        denying("secrets", mark, unless=f"object.type != '{mark}'"),
-    ]
+    last = [denying("secrets", mark, unless=f"object.metadata.name != '{mark}'")]
+    if mutates:
+        last = [
+            patching("secrets", "/type", f"object.metadata.name == '{mark}' ? '{mark}' : object.type"),
+            denying("secrets", mark, unless=f"object.type != '{mark}'"),
+        ]
     objects = {"apiVersion": "v1", "kind": "List", "items": [o for p in (*policies, *last) for o in p(namespace)]}
     where = f"--namespace={namespace}"
 

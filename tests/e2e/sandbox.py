@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -103,6 +104,12 @@ class Sandbox:
                 return self._connection
         self._connection = psycopg.connect(self.env["DATABASE_URL"], autocommit=True, row_factory=dict_row)
         return self._connection
+
+    @cached_property
+    def minor_version(self):
+        """Of Kubernetes, as its first cluster reports it."""
+        version = json.loads(self.kubectl(next(iter(self.kubeconfigs)), "get", "--raw=/version"))
+        return int(version["gitVersion"].split(".")[1])
 
     def kubectl_command(self, cluster):
         return [self.kubectl_path, f"--kubeconfig={self.kubeconfigs[cluster]}", f"--cache-dir={self.home}/kubectl"]

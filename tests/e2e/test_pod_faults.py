@@ -12,6 +12,7 @@ import pytest
 from jobs.logs.cursor import GAP
 from tests.e2e.admin import sql
 from tests.e2e.jobs import UNTIL_FINISHED, workers
+from tests.e2e.policies import require_mutating_policies
 from tests.e2e.waiting import wait_for
 
 pytestmark = pytest.mark.alongside
@@ -23,6 +24,7 @@ GATE = "example.com/held"
 @pytest.fixture
 def mutate(sandbox):
     """Has the API server patch pods as they are made. Returns the `env` by which a job asks for that."""
+    require_mutating_policies(sandbox)
     mark = f"test-{secrets.token_hex(4)}"
     container = {"name": "main", "image": "none", "env": [{"name": "MARK", "value": mark}]}
     probe = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": mark}, "spec": {"containers": [container]}}

@@ -39,6 +39,12 @@ def test_a_bad_number_of_copies_is_named(tmp_path):
     assert "SLIPWAY_SANDBOX_COPIES is 'two'" in refusal(tmp_path, "sandbox", SLIPWAY_SANDBOX_COPIES="two")
 
 
+def test_a_version_of_kubernetes_comes_from_the_option_or_else_the_variable(tmp_path):
+    old = {"SLIPWAY_SANDBOX_KUBERNETES": "1.29.4"}
+    assert "Kubernetes 1.29.4 is too old: Slipway needs 1.30 or later" in refusal(tmp_path, "sandbox", **old)
+    assert "'latest' is not a version" in refusal(tmp_path, "sandbox", "--kubernetes=latest", **old)
+
+
 def test_manage_says_when_it_has_no_portal_to_work_on(tmp_path):
     assert "no sandbox is running" in refusal(tmp_path, "manage", "check")
 

@@ -33,6 +33,7 @@ class ClusterConfig:
     runtime: Path
     images: list[Path]  # folders of archives; the store of each adds to that of the one before
     go_runtime: dict[str, str]  # variables for Kubernetes and its runtime, which sudo would not let through
+    minor_version: int  # of Kubernetes
 
     def save(self) -> Path:
         file = self.folder / "plan.json"
@@ -42,8 +43,8 @@ class ClusterConfig:
     @classmethod
     def load(cls, file: str) -> Self:
         fields = json.loads(Path(file).read_text())
-        go_runtime, images = fields.pop("go_runtime"), [Path(folder) for folder in fields.pop("images")]
-        return cls(go_runtime=go_runtime, images=images, **{name: Path(value) for name, value in fields.items()})
+        paths = {name: Path(value) for name, value in fields.items() if isinstance(value, str)}
+        return cls(**fields | paths | {"images": [Path(folder) for folder in fields["images"]]})
 
     @property
     def env(self) -> dict[str, str]:

@@ -60,11 +60,12 @@ _STORAGE = {
         --request-timeout={stretched(60)}s --etcd-healthcheck-timeout={stretched(2)}s
         --etcd-readycheck-timeout={stretched(2)}s
         --watch-cache-sizes={_CACHE_SIZES}
-        --feature-gates=MutatingAdmissionPolicy=true --runtime-config=admissionregistration.k8s.io/v1beta1=true
         --service-account-key-file=accounts.pem --service-account-signing-key-file=accounts.pem
         --service-account-issuer=https://kubernetes.default.svc --kubelet-preferred-address-types=InternalIP
         --kubelet-certificate-authority=ca.pem --kubelet-client-certificate=admin.pem --kubelet-client-key=admin.pem""",
 }
+# Stands in for a site's mutating webhooks. It is in beta from 1.34, and an older API server refuses these options.
+_MUTATING = "--feature-gates=MutatingAdmissionPolicy=true --runtime-config=admissionregistration.k8s.io/v1beta1=true"
 _CLIENT = "--kubeconfig=inner.kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=200 --kube-api-burst=400"
 # No volume here needs attaching, and that controller looks for one ten times a second.
 # DNS reads EndpointSlices, so nothing needs the older Endpoints, which are written anew as each pod comes and goes.
@@ -93,7 +94,8 @@ class ControlPlane:
         self._programs: dict[str, subprocess.Popen[bytes]] = {}
 
     def start(self) -> None:
-        self._start(_STORAGE)
+        mutating = _MUTATING if self._config.minor_version >= 34 else ""
+        self._start(_STORAGE | {"kube-apiserver": f"{_STORAGE['kube-apiserver']} {mutating}"})
         wait_until(self._is_ready, "the API server", log=self._config.logs / "kube-apiserver.log")
         (self._config.folder / "memory/Corefile").write_text(_COREFILE)
         self._start(_CONTROLLERS)
