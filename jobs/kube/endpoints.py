@@ -1,35 +1,48 @@
 """What a kubeconfig says about how to reach its cluster: the address, TLS, the proxy and the credential."""
 
 import ssl
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from kubernetes import client, config
+from kubernetes import client
 from kubernetes.client.rest import should_bypass_proxies
+from kubernetes.config.kube_config import KubeConfigLoader
 
+from jobs.kube import exec_plugins
 from jobs.kube.errors import Unreachable
-from jobs.kube.kubeconfigs import read_pasted
+from jobs.kube.kubeconfigs import parse, read_pasted, select
+
+_RENEW_BEFORE = timedelta(minutes=1)
 
 
 class Endpoint:
-    """Making one, and asking it for `authorization`, can both block on an exec plugin."""
+    """Making one can block on an exec plugin, and asking it for `authorization` on an OIDC provider."""
 
     def __init__(self, kubeconfig: str, file: str) -> None:
         self._options = options = client.Configuration()
+        self._expires_at: datetime | None = None
+        folder = Path(file).absolute().parent
         try:
-            if file:
-                config.load_kube_config(file, client_configuration=options, persist_config=False)
-            else:
-                config.load_kube_config_from_dict(
-                    read_pasted(kubeconfig), client_configuration=options, persist_config=False
-                )
+            config = parse(Path(file).read_text()) if file else read_pasted(kubeconfig)
+            cluster, user = select(config)
+            if plugin := user.pop("exec", None):
+                credential = exec_plugins.run(plugin, cluster, folder)
+                user.update(credential.user)
+                self._expires_at = credential.expires_at
+            KubeConfigLoader(config, config_base_path=str(folder)).load_and_set(options)
             self.url: str = options.host.rstrip("/")
             self.tls, self.proxy = _tls(options), _proxy(options)
+        except Unreachable:
+            raise
         except Exception as error:  # the loader lets through whatever its parsers raise
             raise Unreachable(f"The kubeconfig cannot be used: {error}") from error
 
+    def is_expiring(self) -> bool:
+        return self._expires_at is not None and self._expires_at - datetime.now(UTC) < _RENEW_BEFORE
+
     def authorization(self) -> dict[str, str]:
-        """Asks an exec plugin for a new token when the last one is about to expire."""
         return {auth["key"]: auth["value"].strip() for auth in self._options.auth_settings().values() if auth["value"]}
 
 
@@ -53,6 +66,7 @@ class _TlsContext(ssl.SSLContext):
 
 
 def _tls(options: Any) -> ssl.SSLContext:
+    # Not create_default_context: from Python 3.13 it refuses older clusters' authorities, which kubectl accepts.
     context = _TlsContext(ssl.PROTOCOL_TLS_CLIENT)
     context.server_names = {urlsplit(options.host).hostname: options.tls_server_name}
     if not options.verify_ssl:

@@ -15,8 +15,8 @@ class BadKubeconfig(ValueError):
     pass
 
 
-def read_pasted(text: str) -> dict[str, Any]:
-    """The current context alone. Errors never quote the text, which holds a credential."""
+def parse(text: str) -> dict[str, Any]:
+    """Errors never quote the text, which holds a credential."""
     try:
         config = yaml.safe_load(text.lstrip("\ufeff"))
     except (yaml.YAMLError, ValueError, RecursionError) as error:
@@ -24,8 +24,19 @@ def read_pasted(text: str) -> dict[str, Any]:
         raise BadKubeconfig("This is not YAML" + (f": see line {mark.line + 1}." if mark else ".")) from None
     if not isinstance(config, dict):
         raise BadKubeconfig("This is not a kubeconfig: it has no clusters, users and contexts.")
+    return config
+
+
+def select(config: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The current context's cluster and user. Behind `kubectl proxy` there is no user."""
     context = _entry(config, "context", config.get("current-context"))
-    parts = {kind: _entry(config, kind, context.get(kind)) for kind in _ALLOWED}
+    cluster = _entry(config, "cluster", context.get("cluster"))
+    return cluster, _entry(config, "user", context.get("user")) if config.get("users") or context.get("user") else {}
+
+
+def read_pasted(text: str) -> dict[str, Any]:
+    """The current context alone."""
+    parts = dict(zip(_ALLOWED, select(parse(text)), strict=True))
     for kind, part in parts.items():
         if refused := sorted(str(key) for key, value in part.items() if value and key not in _ALLOWED[kind]):
             raise BadKubeconfig(

@@ -90,7 +90,9 @@ class Transport:
             raise Unreachable(f"The cluster does not answer: {cause}") from error
 
     def _authenticate(self) -> tuple[Endpoint, dict[str, str]]:
-        endpoint = self._endpoint = self._endpoint or Endpoint(*self._source)
+        endpoint = self._endpoint
+        if endpoint is None or endpoint.is_expiring():
+            endpoint = self._endpoint = Endpoint(*self._source)
         return endpoint, endpoint.authorization()
 
     async def _send(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:

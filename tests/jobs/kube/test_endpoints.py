@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from jobs.kube import exec_plugins
 from jobs.kube.client import Api, Unreachable
 from portal.sandbox import pki
 from tests.jobs.kube.stand_in import (
@@ -90,6 +91,52 @@ def test_an_exec_plugin_runs_again_only_once_its_token_expires(tmp_path, server,
     user = plugin(tmp_path, token="token-{run}", expirationTimestamp=expiry)
     use_every_way(Api(file=mounted(tmp_path, cluster(port), user)))
     assert len({request.headers["Authorization"] for request in requests}) == tokens
+
+
+@pytest.mark.parametrize(
+    ("script", "mode", "cause"),
+    [
+        (None, 0, "is not installed where Slipway runs"),
+        ("true", 0o644, "cannot be run: Permission denied"),
+        ("echo s3cret; echo No AWS credentials >&2; exit 3", 0o755, "ended with exit code 3. No AWS credentials"),
+        ("echo s3cret", 0o755, "printed no ExecCredential"),
+        ("""echo '{"status": {"clientKeyData": "s3cret"}}'""", 0o755, "printed no ExecCredential"),
+    ],
+)
+def test_an_exec_plugin_that_gives_no_credential_is_named(tmp_path, server, script, mode, cause):
+    (port, requests), program = server, tmp_path / "get-token"
+    if script:
+        program.write_text(f"#!/bin/sh\n{script}\n")
+        program.chmod(mode)
+    user = {"exec": {"apiVersion": EXEC_VERSION, "command": "./get-token"}}
+    with pytest.raises(Unreachable, match=f"exec plugin ./get-token {cause}") as raised:
+        Api(file=mounted(tmp_path, cluster(port), user)).get("/version")
+    assert "s3cret" not in str(raised.value) and not requests
+
+
+def test_an_exec_plugin_that_fails_to_renew_its_token_is_named_until_it_works_again(tmp_path, server):
+    user = plugin(tmp_path, token="token", expirationTimestamp="2001-01-01T00:00:00Z")
+    api, runs = Api(file=mounted(tmp_path, cluster(server[0]), user)), tmp_path / "runs"
+    runs.unlink(), runs.mkdir()
+    with pytest.raises(Unreachable, match=r"(?s)exec plugin .*Is a directory"):
+        api.get("/version")
+    runs.rmdir()
+    assert api.get("/version") == 1
+
+
+def test_an_exec_plugin_that_waits_for_a_sign_in_is_ended(tmp_path):
+    with pytest.raises(Unreachable, match="exec plugin sleep did not answer"):
+        exec_plugins.run({"apiVersion": EXEC_VERSION, "command": "sleep", "args": ["600"]}, {}, tmp_path, timeout=0.1)
+
+
+def test_an_exec_plugin_gets_its_variables_and_the_cluster_that_it_asks_for(tmp_path):
+    script = """printf %s "$KUBERNETES_EXEC_INFO" >asked; printf '{"status": {"token": "%s"}}' "$PROFILE" """
+    given = {"apiVersion": EXEC_VERSION, "command": "sh", "args": ["-c", script], "provideClusterInfo": True}
+    place = {"server": "https://a", "extensions": [{"name": "client.authentication.k8s.io/exec", "extension": 7}]}
+    credential = exec_plugins.run(given | {"env": [{"name": "PROFILE", "value": "ml"}]}, place, tmp_path)
+    assert credential.user == {"token": "ml"}
+    asked = json.loads((tmp_path / "asked").read_text())
+    assert asked["spec"] == {"interactive": False, "cluster": {"server": "https://a", "config": 7}}
 
 
 def test_a_token_file_as_a_pod_has_it_is_read_again_once_refused(tmp_path):
