@@ -20,8 +20,8 @@ track(Token, skip=["created_at", "last_used_at"])
 
 @receiver(user_logged_in)
 def join_teams(user: User, sociallogin: SocialLogin | None = None, **_: Any) -> None:
-    if sociallogin:
-        follow_groups(user, groups_in(sociallogin.account.extra_data))
+    if sociallogin and (groups := groups_in(sociallogin.account.extra_data)) is not None:
+        follow_groups(user, groups)
 
 
 @receiver(pre_save, sender=User)

@@ -82,6 +82,21 @@ def test_teams_follow_groups_but_memberships_made_by_people_stay(issuer):
     assert teams_of(sign_in(issuer)) == ["robots"]
 
 
+def test_groups_that_the_provider_withholds_change_no_team_and_the_admin_is_told(issuer, client):
+    def is_told():
+        return "left out the groups of ada" in client.get(reverse("admin:index")).text
+
+    make_team("vision", sign_in_group="ml-vision")
+    client.force_login(make_user("root", is_superuser=True))
+    sign_in(issuer, preferred_username="ada", groups=["ml-vision"])
+    assert not is_told()
+    overage = {"_claim_names": {"groups": "src1"}, "_claim_sources": {"src1": {"endpoint": f"{issuer}/groups"}}}
+    assert teams_of(sign_in(issuer, **overage)) == ["vision"]
+    assert is_told()
+    assert teams_of(sign_in(issuer, _claim_names={"address": "src1"})) == []
+    assert not is_told()
+
+
 def test_the_groups_claim_can_have_another_name(issuer, settings):
     settings.SLIPWAY_OIDC_GROUPS_CLAIM = "roles"
     make_team(sign_in_group="ml-vision")
