@@ -32,6 +32,7 @@ STORAGE_LIMIT = "StorageLimit"  # the kubelet evicted it for what it wrote itsel
 _PAST_STORAGE_LIMIT = re.compile(
     r"exceeded its local ephemeral storage limit|ephemeral local storage usage exceeds|Usage of EmptyDir volume"
 )
+_BARE_BACK_OFF = re.compile(r'Back-off pulling image "[^"]*"')
 # Why a kubelet does not admit a pod, beside OutOfcpu and its like.
 _REJECTIONS = (
     *("UnexpectedAdmissionError", "TopologyAffinityError", "SMTAlignmentError", "NodeAffinity", "TaintToleration"),
@@ -105,6 +106,11 @@ def read_pod(pod: Object, installation: str) -> ReplicaPod | ForeignPod:
 
 def is_alive(pod: Object) -> bool:
     return pod.get("status", {}).get("phase") not in ("Succeeded", "Failed")
+
+
+def hides_pull_error(status: Status) -> bool:
+    """Older kubelets, such as 1.30's, say why a pull failed for a few seconds, and then only that they back off."""
+    return bool(_BARE_BACK_OFF.fullmatch(status.message))
 
 
 def is_past_storage_limit(eviction_message: str) -> bool:

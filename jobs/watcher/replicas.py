@@ -9,7 +9,17 @@ from django.utils import timezone
 
 from jobs import lifecycle
 from jobs.coordination import wakeups
-from jobs.kube.pods import BY_KUBELET, DELETED, GATED, INITIALIZED, ReplicaPod, Status
+from jobs.kube.pods import (
+    BY_KUBELET,
+    DELETED,
+    GATED,
+    HELPER_IMAGE,
+    IMAGE_REASONS,
+    INITIALIZED,
+    ReplicaPod,
+    Status,
+    hides_pull_error,
+)
 from jobs.kube.watch import Changed
 from jobs.lifecycle.verdicts import all_at_barrier, all_started, judge, late_eviction
 from jobs.logs.assembling import Exit
@@ -137,7 +147,9 @@ def _update(replica: Replica, change: Changed[ReplicaPod]) -> None:
     if status.exit_code is not None and not replica.lingers:
         replica.exit_code = status.exit_code
     if replica.state not in ENDED or (status.reason == BY_KUBELET and not replica.lingers):
-        replica.state, replica.reason, replica.message = status.state, status.reason, status.message
+        if not (replica.reason in (*IMAGE_REASONS, HELPER_IMAGE) and hides_pull_error(status)):
+            replica.message = status.message
+        replica.state, replica.reason = status.state, status.reason
         replica.finished_at = (status.finished_at or timezone.now()) if status.state in ENDED else None
     if change.deleted:
         _mark_deleted(replica)

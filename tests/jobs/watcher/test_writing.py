@@ -50,6 +50,16 @@ def test_an_exit_that_the_kubelet_later_owns_up_to_is_an_eviction(admitted, leas
     assert Attempt.objects.get().cause == "evicted"
 
 
+@pytest.mark.parametrize(("suffix", "kept"), [("", "401 Unauthorized"), (": ErrImagePull: 503", "503")])
+def test_why_a_pull_failed_outlasts_a_back_off_that_does_not_say(admitted, lease, suffix, kept):
+    attempt = admitted(roles={"worker": {"gpus": 1}})
+    back_off = f'Back-off pulling image "a:1"{suffix}'
+    for reason, message in (("ErrImagePull", "401 Unauthorized"), ("ImagePullBackOff", back_off)):
+        see(lease, pod({"waiting": {"reason": reason, "message": message}}, "Pending", job=attempt.job_id))
+    replica = attempt.replicas.get()
+    assert replica.reason == "ImagePullBackOff" and replica.message.endswith(kept)
+
+
 def test_a_pod_that_a_new_list_lacks_has_gone(admitted, lease):
     job = admitted().job_id
     see(lease, pod(job=job), pod(job=job, index=1))
