@@ -7,19 +7,19 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import django_stubs_ext
-import environ
 from django.core.exceptions import ImproperlyConfigured
 
 from jobs.slowdown import stretched
 from portal import sites_domain
 from portal.accounts import provider, secret_key
+from portal.variables import Variables, redis_config
 from slipway.states import IdleAction
 
 # Start-up, scheduling and listing a large cluster each create millions of objects. At Python's default threshold of
 # 700, garbage collection takes a quarter of their time.
 gc.set_threshold(50_000)
 django_stubs_ext.monkeypatch()
-env = environ.Env()
+env = Variables()
 
 # A wheel carries templates/, static/ and deploy/ inside the package; a checkout has them beside it.
 _package = Path(__file__).resolve().parent
@@ -170,17 +170,17 @@ DATA_UPLOAD_MAX_MEMORY_SIZE = 8 * 2**20
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 5000  # a team's admin page sends up to four for each member
 AUDITLOG_USE_FK_STRING_REPRESENTATION = True
 
-DATABASES = {"default": env.db("DATABASE_URL", "postgres:///slipway")}
+_postgres = ["postgres", "postgresql", "psql", "pgsql"]
+DATABASES = {"default": env.parsed_url("DATABASE_URL", "postgres:///slipway", _postgres, env.db_url_config)}
+# A host that freezes would otherwise keep its locks until TCP gives up, hours later.
+DATABASES["default"] |= {"ENGINE": "portal.database", "SESSION": {"idle_in_transaction_session_timeout": "60s"}}
 DATABASES["default"]["OPTIONS"] = {
     "connect_timeout": stretched(5),
     # Connections are kept, so a server that vanishes without closing them must not hold a thread until TCP gives up.
     **{"tcp_user_timeout": 15_000, "keepalives_idle": 5, "keepalives_interval": 5},
-    # A host that freezes would otherwise keep its locks until TCP gives up, hours later.
-    "options": "-c idle_in_transaction_session_timeout=60s",
     **DATABASES["default"].get("OPTIONS", {}),
 }
 if env.bool("SLIPWAY_WEB_PROCESS", False):  # set by portal.asgi
-    DATABASES["default"]["ENGINE"] = "portal.database"
     # A pool that gives up reconnecting tries again at the next request, and not after ever longer pauses.
     DATABASES["default"]["OPTIONS"]["pool"] = {
         "min_size": 2,
@@ -191,7 +191,7 @@ if env.bool("SLIPWAY_WEB_PROCESS", False):  # set by portal.asgi
 else:
     DATABASES["default"] |= {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}
 
-vars().update(env.email("EMAIL_URL", "consolemail://"))
+vars().update(env.parsed_url("EMAIL_URL", "consolemail://", env.EMAIL_SCHEMES, env.email_url_config))
 EMAIL_TIMEOUT = 10
 DEFAULT_FROM_EMAIL = env.str("SLIPWAY_FROM_EMAIL", f"slipway@{_url.hostname}")
 
@@ -263,7 +263,9 @@ SLIPWAY_API_RATE = env.int("SLIPWAY_API_REQUESTS_PER_MINUTE", 30_000)  # of one 
 
 # Celery
 
-REDIS_URL = env.str("REDIS_URL", "redis://127.0.0.1:6379/0")
+REDIS_URL, CELERY_BROKER_USE_SSL = env.parsed_url(
+    "REDIS_URL", "redis://127.0.0.1:6379/0", ["redis", "rediss"], redis_config
+)
 CELERY_BROKER_URL = REDIS_URL
 CELERY_BROKER_TRANSPORT_OPTIONS = {
     "socket_timeout": stretched(5),

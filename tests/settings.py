@@ -11,7 +11,7 @@ SLIPWAY_SITES_DOMAIN = "localhost"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 if "SLIPWAY_WEB_PROCESS" not in os.environ:  # each test client would list all static files anew
     MIDDLEWARE.remove("servestatic.middleware.ServeStaticMiddleware")  # noqa: F405
-del DATABASES["default"]["OPTIONS"]["options"]  # noqa: F405  (a test is one long transaction)
+DATABASES["default"]["SESSION"] = {}  # noqa: F405  (a test is one long transaction)
 
 
 def _forget_content_types(**_):

@@ -21,9 +21,9 @@ def binaries() -> Path:
     return cache.entry("runtime", _PROGRAMS, _download if shutil.which("apt-get") else _copy)
 
 
-def _download(folder: Path) -> None:
-    log.info("Downloading containerd and BusyBox (first start only)")
-    with tempfile.TemporaryDirectory(dir=folder) as name:
+def unpack(packages: list[str], root: Path, title: str) -> None:
+    """Put the files of these packages, and not of their dependencies, under `root`."""
+    with tempfile.TemporaryDirectory(dir=root) as name:
         scratch = Path(name)
         (scratch / "lists/partial").mkdir(parents=True)
         # With lists of its own and no hooks, apt needs no root and leaves the system's state alone.
@@ -33,10 +33,16 @@ def _download(folder: Path) -> None:
         apt = ["apt-get", "-q", "-c", str(scratch / "apt.conf")]
         with suppress(SandboxError):  # one broken source among several does not matter
             run(*apt, "update")
-        run(*apt, "download", *_PACKAGES, cwd=scratch, doing=f"Downloading {' and '.join(_PACKAGES)} with apt")
+        run(*apt, "download", *packages, cwd=scratch, doing=f"Downloading {title} with apt")
         for package in scratch.glob("*.deb"):
-            run("dpkg", "-x", package, scratch / "root")
-        _copy(folder, f"{scratch}/root/usr/bin:{scratch}/root/bin")
+            run("dpkg", "-x", package, root)
+
+
+def _download(folder: Path) -> None:
+    log.info("Downloading containerd and BusyBox (first start only)")
+    with tempfile.TemporaryDirectory(dir=folder) as root:
+        unpack(_PACKAGES, Path(root), " and ".join(_PACKAGES))
+        _copy(folder, f"{root}/usr/bin:{root}/bin")
 
 
 def _copy(folder: Path, search_path: str | None = None) -> None:

@@ -1,21 +1,51 @@
-"""The four processes as `slipway manage serve` runs them, with production settings."""
+"""The four processes as `slipway manage serve` runs them, with production settings, PgBouncer and Redis over TLS."""
 
 import json
+from urllib.parse import quote
 
 import pytest
-from django.db import OperationalError
+from django.db import OperationalError, connections
+from django.db.utils import ConnectionHandler
 
 from jobs.models import Installation
+from portal.sandbox import services
+from tests.deploy.pgbouncer import pgbouncer
 from tests.deploy.server import PROCESSES, Server
+from tests.deploy.test_settings import load
+from tests.deploy.tls_redis import tls_redis
 from tests.e2e.waiting import wait_for
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with Server.installed(tmp_path_factory.mktemp("server")) as server:
-        server.run("slipway manage migrate")
-        server.start()
-        yield server
+    folder = tmp_path_factory.mktemp("server")
+    with (
+        services.postgres(folder / "postgres") as postgres,
+        pgbouncer(folder / "pgbouncer", postgres) as pooled,
+        tls_redis(folder / "redis") as (redis, authority),
+    ):
+        server = Server(folder, pooled, f"{redis}?ssl_ca_certs={quote(str(authority))}", {})
+        try:
+            server.run("slipway manage migrate")
+            server.start()
+            yield server
+        finally:
+            server.stop()
+
+
+@pytest.mark.parametrize("is_web", ["0", "1"])
+def test_a_transaction_may_idle_for_a_minute_at_most(server, monkeypatch, django_db_blocker, is_web):
+    loaded, _ = load(monkeypatch, DATABASE_URL=server.env["DATABASE_URL"], SLIPWAY_WEB_PROCESS=is_web)
+    # Django keeps its pools by alias, so this must not be the tests' own.
+    handler = ConnectionHandler({"default": {}, "other": loaded["DATABASES"]["default"]})
+    connection = connections["other"] = handler["other"]
+    try:
+        with django_db_blocker.unblock(), connection.cursor() as cursor:
+            assert cursor.execute("SHOW idle_in_transaction_session_timeout").fetchone() == ("1min",)
+    finally:
+        connection.close()
+        connection.close_pool()
+        del connections["other"]
 
 
 def test_every_process_logs_json_and_nothing_else(server):
