@@ -1,6 +1,7 @@
 import os
 
 import django
+from django.conf import settings
 
 from jobs.api.body_limit import limit_body
 from jobs.gateway.handler import Handler
@@ -10,6 +11,10 @@ os.environ["SLIPWAY_WEB_PROCESS"] = "1"
 
 django.setup(set_prefix=False)
 
-from jobs.proxy.application import with_sites  # noqa: E402 (it imports models)
+from jobs.proxy.application import with_sites  # noqa: E402 (these import models)
+from portal.heavy.application import FairShare  # noqa: E402
+from portal.heavy.queue import HeavyQueue  # noqa: E402
+from portal.heavy.subprocesses import Subprocesses  # noqa: E402
 
-application = with_sites(limit_body(Handler()))
+_heavy_queue = HeavyQueue(Subprocesses(settings.SLIPWAY_WEB_SUBPROCESSES))
+application = with_sites(limit_body(FairShare(Handler(), _heavy_queue)))

@@ -13,6 +13,7 @@ from django.utils.deprecation import MiddlewareMixin
 from django.views.defaults import page_not_found
 
 from jobs.blobs import bucket
+from jobs.coordination import heavy
 from jobs.proxy import sites
 
 log = logging.getLogger(__name__)
@@ -47,6 +48,13 @@ class BackToThePage(MiddlewareMixin):
             return response
         above = (f"{str(path).rstrip('/')}/" for path in PurePosixPath(request.path).parents)
         return HttpResponseRedirect(next(filter(is_valid_path, above)))
+
+
+class DropDeferred(MiddlewareMixin):
+    """A heavy request is no error. portal.heavy discards this response, and has a subprocess make the real one."""
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        return HttpResponse() if isinstance(error, heavy.Deferred) else None
 
 
 class DatabaseDown(MiddlewareMixin):

@@ -87,6 +87,9 @@ SLIPWAY_KUBECONFIG_DIR = env.str("SLIPWAY_KUBECONFIG_DIR", "/etc/slipway/kubecon
 SLIPWAY_HELPER_IMAGE = env.str("SLIPWAY_HELPER_IMAGE", "busybox:1.37")
 SLIPWAY_SHELL_IMAGE = env.str("SLIPWAY_SHELL_IMAGE", "busybox:1.37-musl")  # statically linked
 SLIPWAY_MAX_CONNECTIONS = env.int("SLIPWAY_MAX_CONNECTIONS", 32)
+SLIPWAY_WEB_SUBPROCESSES = env.int("SLIPWAY_WEB_SUBPROCESSES", 2)
+if SLIPWAY_WEB_SUBPROCESSES < 1:
+    raise ImproperlyConfigured("SLIPWAY_WEB_SUBPROCESSES must be at least 1.")
 
 # Keys and hosts
 
@@ -143,6 +146,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "allauth.account.middleware.AccountMiddleware",
     "portal.middleware.BackToThePage",
+    "portal.middleware.DropDeferred",
     "portal.middleware.DatabaseDown",
 ]
 ROOT_URLCONF = "portal.urls"

@@ -51,7 +51,8 @@ _SWEEP_POLL_SECONDS = 2
 class Client:
     """By default it uses SLIPWAY_URL and SLIPWAY_TOKEN, or else what `slipway login` stored.
 
-    A request that gets no answer is sent again for `patience` seconds. Failures are SlipwayErrors.
+    A request that gets no answer is sent again for `patience` seconds, and one that is told to wait its turn (429)
+    for ten times as long. Failures are SlipwayErrors.
     """
 
     def __init__(self, url: str | None = None, token: str | None = None, *, patience: float = 30) -> None:

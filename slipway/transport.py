@@ -1,6 +1,7 @@
 """HTTP that tries again. Every request that the client sends is safe to repeat, if need be by its Idempotency-Key."""
 
 import json
+import logging
 import random
 import time
 from collections.abc import Iterator
@@ -17,8 +18,11 @@ from slipway.spec import Problem
 if TYPE_CHECKING:
     from slipway.sockets import Socket
 
+log = logging.getLogger(__name__)
+
 RETRYABLE = (429, 502, 503, 504)
 _FIRST_CONTACT_TIMEOUT = 2  # seconds; an address that has never answered is more likely wrong than restarting
+_BUSY_FACTOR = 10  # a portal that says when to come back is waited for so much longer than one that does not answer
 _RECONNECT_TIMEOUT = 600  # seconds without a portal that a stream sits out
 
 
@@ -100,9 +104,10 @@ class Transport:
         return open_socket(url, headers, trust_env=self._http.trust_env, error_from=self._error_from)
 
     def _send(self, method: str, path: str, retry_timeout: float, *, stream: bool, **options: Any) -> httpx.Response:
-        began, pause = time.monotonic(), 0.2
+        began, pause, was_busy = time.monotonic(), 0.2, False
         while True:
             failure: SlipwayError
+            is_busy = False
             try:
                 response = self._http.send(self._http.build_request(method, path, **options), stream=stream)
                 self._has_connected = True
@@ -112,11 +117,16 @@ class Transport:
                 if response.status_code not in RETRYABLE:
                     raise failure
                 pause = max(pause, int(asked) if asked.isdecimal() else 0)
+                is_busy = response.status_code == 429 and asked.isdecimal()
             except httpx.RequestError as error:
                 self._has_connected |= not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
                 failure = Unreachable(f"{self.url} does not answer: {str(error) or type(error).__name__}")
-            if time.monotonic() + pause - began > (retry_timeout if self._has_connected else _FIRST_CONTACT_TIMEOUT):
+            timeout = retry_timeout if self._has_connected else _FIRST_CONTACT_TIMEOUT
+            if time.monotonic() + pause - began > timeout * (_BUSY_FACTOR if is_busy else 1):
                 raise failure
+            if is_busy and not was_busy:
+                log.info("Waiting for a turn. %s", failure)
+            was_busy = is_busy
             time.sleep(pause * random.uniform(1, 1.25))
             pause = min(pause * 2, 5)
 

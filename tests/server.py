@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import httpx
 from django.conf import settings
 
+from portal.heavy.bodies import MAX_LIGHT_BYTES
 from portal.sandbox.processes import tethered
 from portal.uvicorn_options import WEBSOCKET_OPTIONS
 
@@ -16,6 +17,11 @@ def own_services():
     """The variables that lead another process to the tests' PostgreSQL and Redis."""
     database = "postgres://{USER}:{PASSWORD}@{HOST}:{PORT}/{NAME}".format(**settings.DATABASES["default"])
     return {"DATABASE_URL": database, "REDIS_URL": settings.REDIS_URL}
+
+
+def start_a_subprocess(url):
+    """So that no later heavy request, which may have a shorter time-out, waits for that."""
+    httpx.post(f"{url}/api/v1/jobs/", content=bytes(MAX_LIGHT_BYTES + 1), timeout=180, trust_env=False)
 
 
 @contextmanager

@@ -21,7 +21,6 @@ def limit_body(application: Application) -> Application:
     """Django copies a whole body to disk before any view or middleware runs, so the limit must stand outside it."""
 
     async def limited(scope: dict[str, Any], receive: Receive, send: Send) -> None:
-        declared = dict(scope.get("headers", ())).get(b"content-length", b"")
         received = 0
 
         async def counted() -> Mapping[str, Any]:
@@ -33,12 +32,18 @@ def limit_body(application: Application) -> Application:
             await _refuse(send)
             return {"type": "http.disconnect"}
 
-        if declared.isdigit() and int(declared) > MAX_DOCUMENT_BYTES:
+        if declared_size(scope) > MAX_DOCUMENT_BYTES:
             await _refuse(send)
         else:
             await application(scope, counted, send)
 
     return limited
+
+
+def declared_size(scope: Mapping[str, Any]) -> int:
+    """0 if the request does not say."""
+    declared = dict(scope.get("headers", ())).get(b"content-length", b"")
+    return int(declared) if declared.isdigit() else 0
 
 
 async def _refuse(send: Send) -> None:

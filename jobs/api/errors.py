@@ -14,6 +14,7 @@ from rest_framework.response import Response
 
 from jobs.blobs import bucket
 from jobs.code.reading import Expired
+from jobs.coordination import heavy
 from jobs.gateway.gate import NotRunning, TooManyConnections
 from jobs.gateway.websockets import UpgradeRequired
 from jobs.models.ids import AmbiguousId
@@ -57,7 +58,7 @@ def handle(error: Exception, context: dict[str, Any]) -> Response:
         )
         response.data = error_body(problems)
         return response
-    if isinstance(error, OperationalError | InterfaceError):
+    if isinstance(error, OperationalError | InterfaceError | heavy.Deferred):
         raise error  # the middleware answers for pages and routes alike
     log.error("A request to %s failed", context["request"].path, exc_info=error)
     return _error_response(500, "Slipway failed on this request. Its log has the cause.")

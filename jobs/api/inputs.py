@@ -11,6 +11,7 @@ from rest_framework.serializers import DateField, Serializer
 
 from jobs.api.body_limit import TOO_LARGE
 from jobs.api.errors import problems_in
+from jobs.coordination import heavy
 from jobs.models import Job
 from jobs.models.ids import by_id
 from quotas.models import Team
@@ -34,7 +35,7 @@ class PeriodSerializer(Serializer):
 
     def validate(self, params: dict[str, Any]) -> dict[str, Any]:
         last = params.setdefault("last", timezone.localdate())
-        params.setdefault("first", last.replace(day=1))
+        heavy.defer_long_report(params.setdefault("first", last.replace(day=1)), last)
         return params
 
 

@@ -63,8 +63,7 @@ def file(request: Request, id: str, path: str) -> HttpResponseBase:
     code = code_of(job := inputs.job(request, id))
     if not code or not (entry := code.find(path)) or entry.kind != "file":
         raise NotFound(f'The job\'s code has no file "{clip(path, 200)}".')
-    content = (piece for piece in code.read(entry))
-    return downloads.attachment(request, job, content, path.rpartition("/")[2], size=entry.size)
+    return downloads.stored_code(request, job, code.read(entry), path.rpartition("/")[2], size=entry.size)
 
 
 @extend_schema(summary="Download a job's code", responses={(200, "application/gzip"): bytes})
@@ -72,9 +71,8 @@ def file(request: Request, id: str, path: str) -> HttpResponseBase:
 def archive(request: Request, id: str) -> HttpResponseBase:
     if not (code := code_of(job := inputs.job(request, id))):
         raise NotFound("The job was submitted without files.")
-    content = (piece for piece in code.archive())
-    return downloads.attachment(
-        request, job, content, f"{job.pk}-code.tar.gz", "application/gzip", size=code.archive_size
+    return downloads.stored_code(
+        request, job, code.archive(), f"{job.pk}-code.tar.gz", "application/gzip", size=code.archive_size
     )
 
 

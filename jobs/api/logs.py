@@ -64,8 +64,12 @@ class AnyNumber(s.Field):
 
 class SeriesSerializer(s.Serializer):
     name = s.CharField()
-    points = s.ListField(child=s.ListField(child=AnyNumber()), help_text="Pairs of a step and its value.")
+    points = s.SerializerMethodField(help_text="Pairs of a step and its value.")
     last = AnyNumber()
+
+    @extend_schema_field(s.ListField(child=s.ListField(child=AnyNumber())))
+    def get_points(self, series: curves.Series) -> list[tuple[float, float | str]]:
+        return [(step, curves.json_number(value)) for step, value in series.points]  # fields would be ten times slower
 
 
 class SeriesPageSerializer(s.Serializer):

@@ -11,6 +11,7 @@ from rest_framework.serializers import CharField
 from rest_framework.serializers import ValidationError as InvalidField
 from rest_framework.utils.urls import replace_query_param
 
+from jobs.coordination import heavy
 from slipway.spec import Problem, SpecError
 
 
@@ -26,11 +27,13 @@ class Pages(CursorPagination):
 
     def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Any] | None:
         try:
-            return super().paginate_queryset(queryset, request, view)
+            page = super().paginate_queryset(queryset, request, view)
         except (NotFound, ValidationError, ValueError, DataError):
             if self.cursor_query_param not in request.query_params:
                 raise
             raise SpecError([Problem("cursor", "This is no cursor of this list. Follow a page's `next`.")]) from None
+        heavy.defer_reading_if(lambda: len(page or ()) > Pages.page_size)
+        return page
 
 
 class PathCursor(CharField):

@@ -1,6 +1,5 @@
 from django.urls import include, path, re_path
-from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
-from rest_framework.negotiation import DefaultContentNegotiation
+from drf_spectacular.views import SpectacularSwaggerSplitView
 
 from jobs.api import (
     clusters,
@@ -26,6 +25,7 @@ from jobs.api import (
     usage,
     utilization,
 )
+from jobs.api.openapi import Document
 
 app_name = "api"
 
@@ -80,7 +80,7 @@ _v1 = [
 ]
 urlpatterns = [
     path("v1/", include(_v1)),
-    path("schema/", SpectacularAPIView.as_view(content_negotiation_class=DefaultContentNegotiation), name="schema"),
+    path("schema/", Document.as_view(), name="schema"),
     path(
         "docs/", SpectacularSwaggerSplitView.as_view(url_name="api:schema", template_name="api/docs.html"), name="docs"
     ),

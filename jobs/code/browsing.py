@@ -10,10 +10,12 @@ from typing import Literal
 
 from jobs.code.parsing import Entry
 from jobs.code.reading import JobCode
+from jobs.coordination import heavy
 from slipway.chunks import order
 
 _MAX_DIFF_BYTES = 2**18  # of one file
 _MAX_DIFF_LINES = 2000  # that differ at either end; difflib takes quadratic time
+_MAX_LIGHT_DIFF_BYTES = 2**16  # of a page
 _CONTEXT = 3
 
 
@@ -29,6 +31,7 @@ class Change:
 
 
 def entries(code: JobCode | None, after: str = "") -> Iterator[Entry]:
+    heavy.defer_reading_if(lambda: code and code.is_large())
     start = order(after)
     return (entry for entry in (code.entries() if code else ()) if not after or order(entry.path) > start)
 
@@ -62,6 +65,8 @@ def changes(old: JobCode | None, new: JobCode | None, after: str = "") -> Iterat
 
 def page(old: JobCode | None, new: JobCode | None, after: str, limit: int) -> tuple[list[Change], bool]:
     found = list(islice(changes(old, new, after), limit + 1))
+    sides = (side for change in found for side in (change.old, change.new) if side and side.size <= _MAX_DIFF_BYTES)
+    heavy.defer_reading_if(lambda: sum(side.size for side in sides) > _MAX_LIGHT_DIFF_BYTES)
     return found[:limit], len(found) > limit
 
 

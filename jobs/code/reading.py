@@ -15,6 +15,8 @@ from slipway.chunks import PART_BYTES, digest_of, digest_of_parts, order, padded
 from slipway.spec import File, unpack
 
 _PAGE = 32
+_MAX_LIGHT_FILES = 1000
+_MAX_LIGHT_BUNDLE_BYTES = 768 * 2**10
 _END_OF_ARCHIVE = gzip.compress(bytes(1024), mtime=0)
 
 
@@ -47,6 +49,10 @@ class JobCode:
         else:
             [chunk] = self._chunks(entry.position, entry.position + 1)
             yield gzip.decompress(chunk)[entry.offset : entry.offset + entry.size]
+
+    def is_large(self) -> bool:
+        """Whether listing it is heavy."""
+        return is_large_bundle(self.bundle) or bool(self.stored and self.stored.file_count > _MAX_LIGHT_FILES)
 
     @property
     def archive_size(self) -> int:
@@ -81,6 +87,11 @@ def code_of(source: Job | Template) -> JobCode | None:
     if stored := Code.objects.filter(team=source.team_id, digest=digest).first():
         return JobCode(stored, bundle)
     raise Expired
+
+
+def is_large_bundle(bundle: bytes) -> bool:
+    """A gzip stream ends with its size, in which each file counts for at least 512 bytes."""
+    return int.from_bytes(bundle[-4:], "little") > _MAX_LIGHT_BUNDLE_BYTES
 
 
 def stored_entries(team_id: int, digests: Sequence[str]) -> Iterator[Entry]:

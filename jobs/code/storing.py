@@ -11,12 +11,16 @@ from django.utils import timezone
 from jobs.blobs import store
 from jobs.code import parsing
 from jobs.code.reading import Expired, stored_entries
+from jobs.coordination import heavy
 from jobs.coordination.locks import lock_for_transaction
 from jobs.models import Code, CodeChunk
 from quotas.models import Team
 from slipway.chunks import digest_of_parts
 from slipway.spec import Problem, SpecError
 from slipway.units import format_memory
+
+_MAX_LIGHT_BYTES = 2**18
+_MAX_LIGHT_CHUNKS = 8
 
 
 @dataclass(frozen=True)
@@ -35,8 +39,11 @@ def lock(team_id: int) -> None:
 
 def add_chunks(team: Team, body: bytes) -> list[str]:
     """Returns their digests. Raises SpecError."""
+    received: list[parsing.Received] = []
     try:
-        received = list(parsing.receive(body))
+        for chunk in parsing.receive(body):  # a few KiB of gzip can hold a hundred MiB
+            received.append(chunk)
+            heavy.defer_if(lambda: sum(each.size for each in received) > _MAX_LIGHT_BYTES)
     except parsing.Malformed as error:
         raise _refusal(str(error)) from None
     fresh = _fresh_within_cap(team, received)
@@ -64,6 +71,7 @@ def commit(team: Team, digests: Sequence[str]) -> Commit:
         return Commit(known, [])
     if missing := _missing(team, digests):
         return Commit(None, missing)
+    heavy.defer_if(lambda: len(digests) > _MAX_LIGHT_CHUNKS)
     try:
         file_count, size = _measure(team, digests)
     except Expired:

@@ -1,1 +1,1 @@
-"""How Slipway's processes coordinate: locks in PostgreSQL, and wake-ups and counters in Redis."""
+"""How processes and requests take turns: locks in PostgreSQL, wake-ups and counters in Redis, and semaphores."""

@@ -5,6 +5,7 @@ from enum import StrEnum
 from urllib.parse import urlencode
 
 from jobs.clusters.connections import connect, namespace_name
+from jobs.coordination.database import release_connection
 from jobs.gateway import gate
 from jobs.kube import helper_pods
 from jobs.kube.errors import ClusterError
@@ -47,6 +48,7 @@ def find(visitor: gate.Visitor, job: Job) -> Jupyter:
         return Jupyter(State.STARTING, f"The session is {job.state}. {job.reason_message}")
     replica = gate.find_replica(job)
     pod = helper_pods.existing(connect(replica.attempt.pool.cluster), namespace_name(job.team.slug), replica.pod_name)
+    release_connection()
     try:
         answer = next(pod.run(*jupyter_state_command()), b"")[:_MOST_BYTES]
     except ClusterError:

@@ -10,6 +10,7 @@ from typing import Any
 from django.db import connection
 from django.db.models import Max, OuterRef, Subquery
 
+from jobs.coordination import heavy
 from jobs.metrics.points import MAX_POINTS
 from jobs.models import Attempt, Curve, CurveState, EventCursor, Job, MetricPoint, Replica, Source
 from slipway.spec import ROLES
@@ -17,6 +18,7 @@ from slipway.spec import ROLES
 Pair = tuple[float, float]  # a step and its value
 
 POINTS = 500
+_MAX_LIGHT_POINTS = 20_000
 HINT = (
     "To get curves, print lines such as step=10 loss=0.31, write TensorBoard event files to $SLIPWAY_OUTPUT_DIR with "
     "outputs: true, or give your own patterns under metrics in the spec."
@@ -104,7 +106,7 @@ def series_of(jobs: Iterable[Job], names: Collection[str] = (), max_points: int 
     """By job id. A job that has printed none of them is left out."""
     segments, found = _segments(jobs, names), defaultdict(list)
     for job_id, name, steps, values in _aggregated(segments, _ALL_POINTS):
-        points = downsample(list(zip(steps, values, strict=True)), max_points)
+        points = downsample(steps, values, max_points)
         found[job_id].append(Series(name, points, segments[job_id][name][-1].source))
     return dict(found)
 
@@ -162,18 +164,19 @@ def notes(job: Job) -> list[str]:
     return told
 
 
-def downsample(points: Sequence[Pair], max_points: int) -> list[Pair]:
+def downsample(steps: Sequence[float], values: Sequence[float], max_points: int) -> list[Pair]:
     """Keeps both ends and, from each bucket, the lowest point, the highest, and the first NaN or infinity."""
-    if len(points) <= max_points:
-        return list(points)
-    kept = {0, len(points) - 1}
-    size = math.ceil(len(points) / max((max_points - 2) // 3, 1))
-    for start in range(0, len(points), size):
-        bucket = range(start, min(start + size, len(points)))
-        if finite := [index for index in bucket if math.isfinite(points[index][1])]:
-            kept |= {pick(finite, key=lambda index: points[index][1]) for pick in (min, max)}
-        kept.add(next((index for index in bucket if not math.isfinite(points[index][1])), 0))
-    return [points[index] for index in sorted(kept)]
+    if len(values) <= max_points:
+        return list(zip(steps, values, strict=True))
+    kept = {0, len(values) - 1}
+    size = math.ceil(len(values) / max((max_points - 2) // 3, 1))
+    for start in range(0, len(values), size):
+        bucket = values[start : start + size]
+        if finite := list(filter(math.isfinite, bucket)):
+            kept.update((start + bucket.index(min(finite)), start + bucket.index(max(finite))))
+        if len(finite) < len(bucket):
+            kept.add(start + list(map(math.isfinite, bucket)).index(False))
+    return [(steps[index], values[index]) for index in sorted(kept)]
 
 
 def _segments(jobs: Iterable[Job], names: Collection[str] = ()) -> _Segments:
@@ -194,6 +197,10 @@ def _joined(segments: list[_Segment]) -> list[_Segment]:
     return segments
 
 
+def _has_many_points(replicas: list[int], names: list[str]) -> bool:
+    return MetricPoint.objects.filter(replica__in=set(replicas), name__in=set(names))[_MAX_LIGHT_POINTS:].exists()
+
+
 def _aggregated(segments: _Segments, aggregates: str) -> Iterator[tuple[Any, ...]]:
     rows = [
         (job_id, name, segment.replica, segment.until)
@@ -202,6 +209,8 @@ def _aggregated(segments: _Segments, aggregates: str) -> Iterator[tuple[Any, ...
         for segment in parts
     ]
     if rows:
+        columns = list(map(list, zip(*rows, strict=True)))
+        heavy.defer_reading_if(lambda: _has_many_points(replicas=columns[2], names=columns[1]))
         with connection.cursor() as cursor:
-            cursor.execute(_AGGREGATED.format(aggregates), list(map(list, zip(*rows, strict=True))))
+            cursor.execute(_AGGREGATED.format(aggregates), columns)
             yield from iter(cursor.fetchone, None)  # so that one curve at a time becomes Python objects

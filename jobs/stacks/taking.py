@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from jobs import lifecycle
 from jobs.clusters.connections import connect, namespace_name
+from jobs.coordination.database import release_connection
 from jobs.gateway.gate import NotRunning
 from jobs.kube.client import Api
 from jobs.models import Attempt, Job, Replica, StackDump
@@ -46,7 +47,9 @@ def _take(
     api: Api, attempt: Attempt, replicas: Sequence[Replica], timeout: float, user: Viewer | None = None
 ) -> StackDump:
     running = [replica for replica in replicas if replica.is_enterable]
-    outputs = asking.ask(api, namespace_name(attempt.job.team.slug), [r.pod_name for r in running], timeout)
+    namespace = namespace_name(attempt.job.team.slug)
+    release_connection()
+    outputs = asking.ask(api, namespace, [r.pod_name for r in running], timeout)
     secrets, processes = json.loads(attempt.masks or "[]"), []
     problems = defaultdict[str, list[str]](list)
     for replica, output in zip(running, outputs, strict=True):

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from secrets import token_hex
 
-from django.db import connection
 from django.utils import timezone
 
 from jobs.clusters.connections import helper_pods_in, team_namespace
+from jobs.coordination.database import release_connection
 from jobs.kube import helper_pods
 from jobs.kube.errors import ClusterError
 from jobs.models import Job, VolumeClaim
@@ -102,12 +102,6 @@ def places(job: Job) -> list[tuple[VolumeClaim, helper_pods.HelperPods]]:
     ]
     release_connection()
     return found
-
-
-def release_connection() -> None:
-    """A pod may take a minute to start, and a web process has few connections."""
-    if getattr(connection, "pool", None) and not connection.in_atomic_block:
-        connection.close()
 
 
 def _claims(job: Job) -> list[VolumeClaim]:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+from jobs.coordination.database import release_connection
 from jobs.coordination.locks import try_lock
 from jobs.kube import helper_pods, readers
 from jobs.kube.errors import ClusterError
@@ -76,7 +77,7 @@ def _find_or_create(job: Job, claim: VolumeClaim, pods: HelperPods, failed: Coll
                     present = readers.existing(pods)
                     return _of_job(job, present, failed) or _create(job, claim, pods, present)
         finally:
-            outputs.release_connection()
+            release_connection()
         if time.monotonic() > deadline:
             raise ClusterError("Another request is still starting a pod.")
         time.sleep(0.2)

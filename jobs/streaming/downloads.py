@@ -2,8 +2,9 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Generator, Mapping, Set
+from collections.abc import AsyncIterator, Generator, Iterator, Mapping, Set
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager, nullcontext
 from threading import Timer
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ from django.db import connections
 from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
+from jobs.coordination.turns import Turns
 from jobs.logs import reading
 from jobs.logs.following import LogPosition
 from jobs.models import Job, Replica
@@ -25,8 +27,10 @@ R = TypeVar("R", bound=HttpResponseBase)
 
 _FIRST_READ_TIMEOUT = stretched(10)
 _TEXT = "text/plain; charset=utf-8"
+_BYTES = "application/octet-stream"
 _UNSAFE = re.compile(r"[^\w.+=@ -]")
 _RANGE = re.compile(r"bytes=([0-9]{0,18})-([0-9]{0,18})", re.IGNORECASE)
+_code_turns = Turns(4)
 
 
 class RangeBeyondEnd(Exception):
@@ -103,17 +107,26 @@ def requested_range(headers: Mapping[str, str]) -> Range | None:
     return Range(first, last, tag[1]) if tag else None
 
 
+def stored_code(
+    request: Any, job: Job, content: Iterator[bytes], filename: str, content_type: str = _BYTES, *, size: int
+) -> HttpResponseBase:
+    """A user's downloads take turns, since each reads from the database, and holds some MiB."""
+    pieces = (piece for piece in content)
+    return attachment(request, job, pieces, filename, content_type, size=size, turn=_code_turns.of(request.user.pk))
+
+
 def attachment(
     request: Any,
     job: Job,
     content: Generator[bytes, None, None],
     filename: str,
-    content_type: str = "application/octet-stream",
+    content_type: str = _BYTES,
     *,
     size: int | None = None,
+    turn: AbstractAsyncContextManager[None] | None = None,
     first_read_timeout: float = _FIRST_READ_TIMEOUT,
 ) -> HttpResponseBase:
-    pieces = _read_in_thread(content, Access(request, [job.team_id]), first_read_timeout)
+    pieces = _read_in_thread(content, Access(request, [job.team_id]), first_read_timeout, turn or nullcontext())
     response = StreamingHttpResponse(pieces, content_type=content_type)
     if size is not None:
         response["Content-Length"] = size
@@ -121,7 +134,10 @@ def attachment(
 
 
 def _read_in_thread(
-    content: Generator[bytes, None, None], access: Access, first_read_timeout: float
+    content: Generator[bytes, None, None],
+    access: Access,
+    first_read_timeout: float,
+    turn: AbstractAsyncContextManager[None],
 ) -> AsyncIterator[bytes]:
     # If the client left while the pod was starting, nothing will ever read `content`, so nothing would close it.
     close_if_unread = Timer(first_read_timeout, content.close)
@@ -141,8 +157,9 @@ def _read_in_thread(
         thread = ThreadPoolExecutor(1, "download")  # one, so that closing waits for a read that is under way
         try:
             await sync_to_async(connections.close_all)()
-            while (piece := await asyncio.wrap_future(thread.submit(read_if_allowed))) is not None:
-                yield piece
+            async with turn:
+                while (piece := await asyncio.wrap_future(thread.submit(read_if_allowed))) is not None:
+                    yield piece
         finally:
             thread.submit(content.close)
             thread.shutdown(wait=False)

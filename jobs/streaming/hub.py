@@ -15,8 +15,11 @@ from redis.asyncio import Redis
 from redis.asyncio.client import PubSub
 
 from jobs.coordination.wakeups import CHANNELS
+from jobs.slowdown import stretched
 
 log = logging.getLogger(__name__)
+
+_PING_SECONDS = stretched(3)
 
 
 class Listener:
@@ -56,7 +59,7 @@ class Hub:
         poll_seconds: float = 15,
         retry_seconds: float = 2,
         stagger_seconds: float = 0.05,
-        ping_seconds: float = 3,
+        ping_seconds: float = _PING_SECONDS,
     ) -> None:
         self._redis_url = redis_url
         self._poll_seconds = poll_seconds

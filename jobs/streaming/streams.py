@@ -11,6 +11,7 @@ from asgiref.sync import sync_to_async
 from django.db import connections
 from django.http import StreamingHttpResponse
 
+from jobs.coordination.turns import Turns
 from jobs.streaming.access import Access
 from jobs.streaming.hub import hub
 
@@ -20,6 +21,7 @@ EVENT_STREAM = "text/event-stream"
 _KEEP_ALIVE_SECONDS = 15  # well within the idle time-outs of proxies
 # Fewer than the connection pool has, so that streams never keep a submission waiting.
 _read_threads = ThreadPoolExecutor(4, "streams")
+_read_turns = Turns(2)  # so that one user's streams leave threads to the others'
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def stream(
 
     It ends when `read` says so, or when the request's user may no longer see all of `teams`.
     """
-    access = Access(request, teams)
+    access, user_id = Access(request, teams), request.user.pk
 
     def read_if_allowed(updated: Set[str]) -> Batch:
         if content_type != EVENT_STREAM:
@@ -57,13 +59,17 @@ def stream(
             return Batch(last=True)
         return read(updated)
 
+    async def read_in_turn(updated: Set[str]) -> Batch:
+        async with _read_turns.of(user_id):
+            return await in_database(read_if_allowed, updated)
+
     async def body() -> AsyncIterator[str]:
         await sync_to_async(connections.close_all)()  # Django would keep the view's until the stream ends
         keep_alive = ":\n\n" if content_type == EVENT_STREAM else ""
         with hub().listen(channels) as listener:
             while True:
                 updated = await listener.wait(_KEEP_ALIVE_SECONDS)
-                batch = Batch() if updated is None else await in_database(read_if_allowed, updated)
+                batch = Batch() if updated is None else await read_in_turn(updated)
                 if text := batch.text or keep_alive:
                     yield text
                 if batch.last:

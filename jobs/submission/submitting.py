@@ -10,6 +10,8 @@ from django.conf import settings
 from django.db import IntegrityError, transaction
 
 from jobs import lifecycle
+from jobs.code.reading import is_large_bundle
+from jobs.coordination import heavy
 from jobs.lifecycle import keeping
 from jobs.metrics.parsing.patterns import compiled
 from jobs.models import Bundle, Job, Template, Volume
@@ -153,7 +155,9 @@ def bundle_of(spec: JobSpec) -> Bundle | None:
 
 def spec_of(source: Job | Template) -> dict[str, Any]:
     """The spec as it was given, with its files."""
-    files = unpack(bytes(source.bundle.archive)) if source.bundle else {}
+    bundle = bytes(source.bundle.archive) if source.bundle else b""
+    heavy.defer_if(lambda: is_large_bundle(bundle))
+    files = unpack(bundle) if bundle else {}
     return dict(source.spec) | ({"files": {path: file_data(file) for path, file in files.items()}} if files else {})
 
 

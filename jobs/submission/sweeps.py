@@ -11,7 +11,7 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Coalesce
 
 from jobs import lifecycle
-from jobs.coordination import wakeups
+from jobs.coordination import heavy, wakeups
 from jobs.models import Job, Sweep
 from jobs.models.fields import short_id
 from jobs.submission import submitting
@@ -22,6 +22,7 @@ from slipway.spec.valid_part import valid_part
 from slipway.states import State
 
 _SEEDS = 10**6
+_MAX_LIGHT_JOBS = 32
 
 
 def visible_to(user: Viewer) -> QuerySet[Sweep]:
@@ -62,6 +63,7 @@ def submit(data: object, user: Viewer, idempotency_key: str = "") -> Sweep:
 
 def draft(request: SweepSpec, user: Viewer) -> list[Job]:
     """Its jobs, unsaved. They differ in name and variables alone, so the checks of one hold for all."""
+    heavy.defer_if(lambda: len(request.specs) > _MAX_LIGHT_JOBS)
     try:
         first = submitting.draft(request.specs[0], user)
     except SpecError as error:

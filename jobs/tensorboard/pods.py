@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from jobs import workloads
 from jobs.clusters.connections import connect, helper_pods_in, namespace_name, team_namespace
+from jobs.coordination.database import release_connection
 from jobs.gateway.pods import Pod
 from jobs.kube.client import Object
 from jobs.kube.errors import ClusterError
@@ -52,6 +53,7 @@ def start(board: TensorBoard, jobs: Sequence[Job]) -> None:
         )
         spec = {"volumes": volumes, "activeDeadlineSeconds": int(LIFETIME.total_seconds())}
         pods = helper_pods_in(cluster, team_namespace(cluster, board.team.slug), pool)
+        release_connection()
         try:
             pods.namespace.prepare(pods.api)
             pod = pods.create(f"tensorboard-{board.pk}", container, spec, tensorboard.SIZES)
@@ -72,6 +74,7 @@ def pod_of(board: TensorBoard) -> Pod | None:
 def remove(board: TensorBoard) -> None:
     """If its cluster does not answer, the pod still ends by itself."""
     if board.cluster and board.cluster.is_reachable() and (pod := pod_of(board)):
+        release_connection()
         with suppress(ClusterError):
             pod.api.delete(pod.path)
 
@@ -80,6 +83,7 @@ def status(board: TensorBoard) -> Status:
     if not (pod := pod_of(board)):
         return _STARTING if timezone.now() - board.opened_at < _CREATE_TIMEOUT else _ENDED
     if board.cluster and board.cluster.is_reachable():
+        release_connection()
         with suppress(ClusterError):
             return read_status(pod.api.find(pod.path))
     return Status(State.FAILED, f"Its cluster, {board.cluster}, does not answer.")

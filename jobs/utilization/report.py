@@ -9,6 +9,7 @@ from typing import Any
 from django.db.models import F, FloatField, Max, Q, QuerySet, Sum
 from django.utils import timezone
 
+from jobs.coordination import heavy
 from jobs.models import Attempt, GpuTime, IdleFlag, Job, Prometheus, Reading, Replica, Sample
 from jobs.utilization import storing
 from jobs.utilization.hints import FEWEST_READINGS, Hint, RoleUse, hints_for
@@ -16,6 +17,7 @@ from jobs.utilization.idle import LONGEST_GAP
 from slipway.states import ReplicaState, State
 from slipway.utilization import Source
 
+_MAX_LIGHT_REPLICAS = 16
 _MEANS, _PEAKS = ("gpu", "cpu"), ("busy_gpus", "gpu_memory", "memory")
 
 
@@ -54,6 +56,7 @@ def attempts_that_ran(job: Job) -> QuerySet[Attempt]:
 def of_attempt(attempt: Attempt | None) -> Utilization:
     if not attempt:
         return Utilization()
+    heavy.defer_reading_if(lambda: attempt.replicas.count() > _MAX_LIGHT_REPLICAS)
     cluster = attempt.pool.cluster
     note = Prometheus.objects.filter(cluster=cluster).values_list("note", flat=True).first()
     source = Source.PROMETHEUS if note is not None else Source.EXEC if cluster.sample_by_exec else None

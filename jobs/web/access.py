@@ -32,7 +32,9 @@ def rate_limited(view: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpR
     @wraps(view)
     def limited(request: HttpRequest) -> HttpResponse:
         if request.method == "POST" and (wait := throttling.count(request.user)):
-            response = render(request, "429.html", {"rule": throttling.describe_limit()}, status=429)
+            response = render(
+                request, "try_again.html", {"status": 429, "cause": throttling.describe_limit()}, status=429
+            )
             response["Retry-After"] = wait
             return response
         return view(request)

@@ -10,6 +10,7 @@ from jobs.blobs.bucket import Unavailable
 from jobs.code import browsing
 from jobs.code.parsing import Entry
 from jobs.code.reading import Expired, JobCode, code_of
+from jobs.coordination import heavy
 from jobs.metrics import comparison
 from jobs.models import Job
 from jobs.models.ids import AmbiguousId, by_id
@@ -47,6 +48,7 @@ def context(job: Job, query: QueryDict, viewer: Viewer) -> dict[str, Any]:
 def _files(job: Job, path: str, find: str, after: str) -> dict[str, Any]:
     if not (code := code_of(job)):
         return {"problem": "This job was submitted without files. It runs what its image holds."}
+    heavy.defer_reading_if(code.is_large)
     if (entry := code.find(path) if path else None) and entry.kind == "file":
         start = browsing.start_of(code, entry, file_tree.bytes_to_preview(path, entry.size))
         return {"file": _row(job, entry, path), "preview": file_tree.preview(path, entry.size, start)}

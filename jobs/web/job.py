@@ -10,6 +10,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from jobs.clusters.connections import team_namespace
+from jobs.coordination import heavy
 from jobs.gateway import gate
 from jobs.logs.search import Search, searched_replicas
 from jobs.models import Job
@@ -22,6 +23,7 @@ from slipway.spec import SpecError, parse_spec, to_yaml
 
 _SHARED_REGIONS = {f"job-{name}": f"job/{name}.html" for name in ("heading", "status", "tabs", "side")}
 _MAX_SHOWN_ENTRIES = 10
+_MAX_LIGHT_REPLICAS = 64
 
 
 @login_required
@@ -189,8 +191,10 @@ def _spec(job: Job) -> dict[str, Any]:
 def _manifests(job: Job) -> dict[str, Any]:
     if not (attempt := job.attempts.last()):
         return {"no_manifests": "They are made when the job is placed."}
+    replicas = list(attempt.replicas.all())
+    heavy.defer_reading_if(lambda: len(replicas) > _MAX_LIGHT_REPLICAS)
     try:
-        made = manifests(attempt, list(attempt.replicas.all()), team_namespace(attempt.pool.cluster, job.team.slug))
+        made = manifests(attempt, replicas, team_namespace(attempt.pool.cluster, job.team.slug))
     except SpecError as error:
         return {"no_manifests": f"They can no longer be made. {error}"}
     return {"manifests": [(f"{one['kind']} {one['metadata']['name']}", to_yaml(one)) for one in redacted(made)]}

@@ -11,6 +11,7 @@ from django.urls import reverse
 from django.utils.html import escape
 from django.utils.safestring import SafeString, mark_safe
 
+from jobs.coordination import heavy
 from jobs.logs import reading, terminal
 from jobs.models import Job, LogChunk, Replica
 from jobs.streaming.streams import Batch, event
@@ -18,6 +19,7 @@ from jobs.web.access import number
 from slipway.text import clip
 
 _BLOCK = 200  # lines; static/slipway.css has their height
+_MAX_LIGHT_CHARACTERS = 2**18
 _MAX_PAGES_BEHIND = 16  # pages of about a MiB. A viewer who is further behind goes to the end.
 
 
@@ -80,6 +82,7 @@ class LogView:
         return f"{reverse('job_log', args=[self.job_id])}?{query}"
 
     def _html(self, page: reading.Page, named: bool) -> dict[str, Any]:
+        heavy.defer_reading_if(lambda: sum(len(text) for _, text in page.pieces) > _MAX_LIGHT_CHARACTERS)
         # Joined here, since a template would take a second over a page's lines.
         lines = [
             f"<p><b>{escape(name)}</b>{line}</p>" if named else f"<p>{line}</p>"

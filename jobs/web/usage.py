@@ -14,6 +14,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from jobs.accounting import efficiency, goodput
+from jobs.coordination import heavy
 from jobs.models import Pool
 from jobs.web import access
 from jobs.web.bars import BarChart, Stack, bar_chart
@@ -64,6 +65,8 @@ def _parameters(request: HttpRequest, **more: str) -> dict[str, str]:
 def _page(
     request: HttpRequest, template: str, form: forms.Form, report: Callable[..., dict[str, Any]], **context: Any
 ) -> HttpResponse:
+    if form.is_valid():
+        heavy.defer_long_report(form.cleaned_data["first"], form.cleaned_data["last"])
     try:
         context |= report(**form.cleaned_data) if form.is_valid() else {}
     except usage.UsageError as error:

@@ -26,7 +26,7 @@ from slipway.cli.commands import (
     usage,
 )
 from slipway.cli.entry import run_portal_command
-from slipway.cli.terminal import echo, report_errors
+from slipway.cli.terminal import echo, report_errors, show_notices
 from slipway.version import full_version
 
 app = typer.Typer(help="Distributed training on Kubernetes.", no_args_is_help=True, pretty_exceptions_enable=False)
@@ -44,7 +44,7 @@ def options(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
     ] = False,
 ) -> None:
-    pass
+    show_notices()
 
 
 def _add(group: typer.Typer, commands: Mapping[str, Any]) -> typer.Typer:

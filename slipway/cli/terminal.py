@@ -1,6 +1,7 @@
 """What every command shares: results go to standard output, all else to standard error, and text stays text."""
 
 import json
+import logging
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -27,6 +28,18 @@ JobId = Annotated[
 ERROR_STATUS = 2
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _COLOURS = {"succeeded": "green", "failed": "red", "running": "blue", "cancelled": "dim"}
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        echo_err(record.getMessage())
+
+
+def show_notices() -> None:
+    """Those of the client, such as that it waits for a turn."""
+    log = logging.getLogger("slipway")
+    log.handlers, log.propagate = [_Notices()], False
+    log.setLevel(logging.INFO)
 
 
 def report_errors(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,6 +1,7 @@
 // Sends the chunks that a team lacks. What has arrived stays on the portal, so sending the same files again resumes.
 
 import { cut } from "./code-chunks.js";
+import { fetchInTurn } from "./turns.js";
 
 const [BATCH_BYTES, BATCH_CHUNKS, TRIES] = [4 * 2 ** 20, 64, 5];
 const sizeOf = (chunks) => chunks.reduce((sum, chunk) => sum + chunk.size, 0);
@@ -10,10 +11,10 @@ export class UploadFailed extends Error {}
 async function post(url, type, body) {
   const headers = { "Content-Type": type, "X-CSRFToken": document.cookie.match(/(?:^|; )csrftoken=(\w+)/)?.[1] };
   for (let tries = 1; tries <= TRIES; tries++) {
-    const response = await fetch(url, { method: "POST", headers, body }).catch(() => null);
+    const response = await fetchInTurn(url, { method: "POST", headers, body }).catch(() => null);
     if (response?.ok) return response.json();
     if (response?.status === 401) throw new UploadFailed("You are signed out. Sign in from another tab, then add them again.");
-    if (response && ![429, 502, 503, 504].includes(response.status)) {
+    if (response && ![502, 503, 504].includes(response.status)) {
       const { errors } = await response.json().catch(() => ({}));
       throw new UploadFailed(errors?.map((error) => error.message).join(" ") ?? `The portal answered ${response.status}.`);
     }

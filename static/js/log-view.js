@@ -1,5 +1,7 @@
 // A log that follows its end until the viewer scrolls up. The browser lays out only the blocks that are in sight.
 
+import { fetchInTurn } from "./turns.js";
+
 const MOST_LINES = 250_000;
 
 class LogView extends HTMLElement {
@@ -40,7 +42,7 @@ class LogView extends HTMLElement {
 
   async #loadEarlier() {
     const first = this.lines.firstElementChild;
-    const response = await fetch(first.dataset.earlier);
+    const response = await fetchInTurn(first.dataset.earlier);
     if (!response.ok || response.redirected) return location.reload();
     const html = await response.text();
     if (first !== this.lines.firstElementChild) return;

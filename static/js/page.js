@@ -15,9 +15,19 @@ function toast(text, state) {
   toastTimer = setTimeout(() => (element.hidden = true), state === "failed" ? 10000 : 2000);
 }
 
+// What only reads is asked for again when the portal says, with what has been typed by then.
+const retries = new WeakMap();
+function askAgain(source, { verb }, xhr) {
+  toast("Slipway is busy. Trying again in a moment.", "queued");
+  const again = () => source.isConnected && htmx.ajax(verb, source.getAttribute(`hx-${verb}`), { source });
+  retries.set(source, setTimeout(again, 1000 * (xhr.getResponseHeader("Retry-After") ?? 2)));
+}
+addEventListener("htmx:beforeRequest", ({ target }) => clearTimeout(retries.get(target)));
+
 // A request that fails changes nothing on the page, so what was typed is still there to send again.
 addEventListener("htmx:sendError", () => toast("Slipway does not answer. Try again in a moment.", "failed"));
-addEventListener("htmx:responseError", ({ detail: { xhr } }) => {
+addEventListener("htmx:responseError", ({ detail: { xhr, elt, requestConfig } }) => {
+  if (xhr.status === 429 && (requestConfig.verb === "get" || elt.id === "preview")) return askAgain(elt, requestConfig, xhr);
   const said = new DOMParser().parseFromString(xhr.responseText, "text/html").querySelector("h1")?.textContent;
   toast(`${said ?? "That did not work"} (${xhr.status}). Try again in a moment.`, "failed");
 });

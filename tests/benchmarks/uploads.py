@@ -13,7 +13,7 @@ from uuid import uuid4
 
 from portal.accounts import tokens
 from slipway import Client
-from tests.benchmarks.figures import megabytes
+from tests.benchmarks.figures import children, megabytes
 from tests.factories import make_team, make_user
 from tests.server import web_process
 from tests.trees import counting_sent, edit_a_line, make_tree, members_of
@@ -43,7 +43,7 @@ def _measure(size, rounds):
                 edit_a_line(root)
                 with counting_sent() as sent:
                     again = _upload(client, root)
-        peak = megabytes(web.pid, "VmHWM")
+        peak = sum(megabytes(pid, "VmHWM") for pid in (web.pid, *children(web.pid)))
     first, tar, tar_gzip = map(statistics.median, (ours, plain, compressed))
     return {
         "files": 100 * size,

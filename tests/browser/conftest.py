@@ -7,12 +7,13 @@ from django.test import Client
 
 from tests.browser.chromium import STILL_DESKTOP, chromium, console_errors_of
 from tests.factories import make_pool, make_team, make_user
-from tests.server import serving
+from tests.server import serving, start_a_subprocess
 
 
 @pytest.fixture(scope="package")
 def site(django_db_setup):
     with serving() as url:
+        start_a_subprocess(url)
         yield url
 
 

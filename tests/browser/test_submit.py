@@ -165,3 +165,27 @@ def test_a_folders_credentials_are_left_out_and_named(page, tmp_path):
     page.get_by_label("Add a folder").set_input_files(tmp_path)
     expect(page.locator("file-list [role=status]")).to_contain_text("your team could read them: .env, .env.local.")
     assert sorted(page.locator("file-list li span").all_inner_texts()) == [".env.example", "env.py"]
+
+
+def test_after_a_429_the_preview_and_a_search_ask_again_and_the_form_keeps_its_text(page):
+    def refuse_once(address):
+        answer = {"status": 429, "headers": {"Retry-After": "0"}, "body": "<h1>Too many requests</h1>"}
+        page.route(address, lambda route: route.fulfill(**answer), times=1)
+
+    page.goto("/jobs/new/?example=digits")
+    page.get_by_label("Name", exact=True).fill("Mine")
+    page.get_by_label("Workers", exact=True).fill("4")
+    expect(page.locator("#preview")).to_contain_text("$8.00 an hour")
+    refuse_once("**/jobs/new/preview/")
+    page.get_by_label("Workers", exact=True).fill("3")
+    expect(page.locator("#preview")).to_contain_text("$6.00 an hour")
+    refuse_once("**/jobs/new/")
+    submit_button(page).click()
+    expect(page.locator("#toast")).to_contain_text("Too many requests")
+    submit_button(page).click()
+    expect(page).to_have_url(JOB_PAGE)
+    assert Job.objects.get().name == "Mine"
+    refuse_once(re.compile(r"\?q=loss(?!.*live=)"))
+    page.get_by_label("Search the log").fill("loss")
+    expect(page.locator("#log-found")).to_contain_text("No lines with “loss”")
+    page.console_errors[:] = [error for error in page.console_errors if "429" not in error]

@@ -11,6 +11,7 @@ from portal.accounts import tokens
 from slipway.states import Cause
 from tests.browser.chromium import chromium
 from tests.jobs.api.rows import finish, say, spec, start
+from tests.server import start_a_subprocess
 
 
 def test_the_schema_is_valid_and_draws_no_warning(tmp_path):
@@ -48,6 +49,7 @@ def test_generated_requests_meet_no_500_and_answers_match_the_schema(http, porta
 
 
 def test_the_docs_page_works_under_the_content_security_policy(portal, user, tmp_path):
+    start_a_subprocess(portal)
     token, console_errors = tokens.issue(user, "docs"), []
     with chromium() as browser:
         page = browser.new_page()

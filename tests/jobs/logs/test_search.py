@@ -1,5 +1,6 @@
 import pytest
 
+from jobs.logs import archive
 from jobs.logs.search import Search, searched_replicas
 from slipway.states import Cause
 from tests.factories import make_pool, make_team, make_user
@@ -23,6 +24,18 @@ def test_text_is_found_as_a_terminal_shows_it(job):
     assert lines(job, "error: DISK") == ([("worker-0", "Error: disk full")], False)
     assert lines(job, "échec") == ([("worker-1", "ÉCHEC")], False)
     assert lines(job, "31m") == ([], False)
+
+
+@pytest.mark.parametrize("text", ["损失", "->", "ОШИБКА", "Größe (mb)", "[a-z]\\d", "loss=0.5"])
+def test_the_database_picks_the_chunks_for_any_text(job, text, monkeypatch):
+    say(job, "step 1 - loss: 0.5 > 0\n")
+    say(job, line := "损失 -> ошибка GRÖßE (MB) [a-z]\\d Loss=0.5\n")
+    say(job, "\x1b[33mloss\x1b[0m=\x1b[36m0.5\x1b[0m\n")
+    loaded, chunk = [], archive.Chunk
+    monkeypatch.setattr(archive, "Chunk", lambda *fields: loaded.append(fields) or chunk(*fields))
+    found = [line for _, line in lines(job, text)[0]]
+    assert found == [line.strip(), "loss=0.5"][: 1 + (text == "loss=0.5")]
+    assert len(loaded) == len(found)
 
 
 def test_the_text_is_no_pattern(job):

@@ -56,7 +56,8 @@ def test_a_summary_leaves_out_what_a_later_attempt_replaced_and_what_is_not_fini
 @pytest.mark.parametrize("max_points", [10, 11, 100, 500])
 def test_downsampling_keeps_the_ends_the_spikes_and_a_lone_nan(max_points):
     special = {1234: 1e9, 4321: -1e9, 7777: math.nan}
-    kept = dict(curves.downsample([(step, special.get(step, math.sin(step))) for step in range(10_001)], max_points))
+    steps = range(10_001)
+    kept = dict(curves.downsample(steps, [special.get(step, math.sin(step)) for step in steps], max_points))
     assert len(kept) <= max_points
     assert {0, 10_000, *special} <= kept.keys()
     assert list(kept) == sorted(kept)

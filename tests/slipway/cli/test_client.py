@@ -6,16 +6,19 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 from threading import Thread
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
+import httpx
 import pytest
 
 from jobs.api import serializers, sweeps
 from jobs.api.jobs import JobInPipelineSerializer, JobWithMetricSerializer
 from jobs.models import Job
-from slipway import Client, Refused, Unreachable, responses
+from slipway import Client, Refused, Unreachable, responses, transport
 from slipway.states import Cause
 from tests.jobs.api.rows import finish, queued, running, say, spec, start
+from tests.slipway.cli.conftest import slipway
 
 
 class Relay(BaseRequestHandler):
@@ -133,3 +136,28 @@ def test_the_clients_types_have_the_apis_fields(typed, serializer):
 
 def test_the_clients_job_has_the_fields_of_a_shown_and_of_a_listed_one():
     assert set(responses.Job.__annotations__) == {*JobInPipelineSerializer().fields, *JobWithMetricSerializer().fields}
+
+
+def test_a_busy_portal_is_waited_for_beyond_patience_and_the_command_says_so(monkeypatch):
+    """The network and the clock are stand-ins."""
+    now, keys = [0.0], []
+
+    def answer(_, request):
+        keys.append(request.headers.get("Idempotency-Key"))
+        if len(keys) % 4:
+            return httpx.Response(
+                429, headers={"Retry-After": "60"}, json={"errors": [{"path": "", "message": "Busy."}]}
+            )
+        return httpx.Response(200, json={"id": "a", "results": [], "next": None})
+
+    clock = SimpleNamespace(monotonic=lambda: now[0], sleep=lambda seconds: now.append(now.pop() + seconds))
+    monkeypatch.setattr(transport, "time", clock)
+    monkeypatch.setattr(httpx.HTTPTransport, "handle_request", answer)
+    monkeypatch.setenv("SLIPWAY_URL", "http://127.0.0.1:1")
+    monkeypatch.setenv("SLIPWAY_TOKEN", "a")
+    with Client() as client:
+        assert client.submit(spec())["id"] == "a"
+    assert now[0] >= 180 and len(set(keys)) == 1
+    assert slipway("list", "--json").stderr == "Waiting for a turn. Busy.\n"
+    with Client(patience=5) as hasty, pytest.raises(Refused, match="Busy"):
+        hasty.me()

@@ -1,0 +1,1 @@
+from tests.jobs.api.conftest import team, user  # noqa: F401
