@@ -98,11 +98,15 @@ class Client:
         created_after: datetime | None = None,
         created_before: datetime | None = None,
         metric: str | None = None,
+        replicas: bool = True,
     ) -> Iterator[Job]:
-        """Newest first. Pages are fetched as they are reached. `metric` names the curve for each `metric_value`."""
+        """Newest first. Pages are fetched as they are reached. `metric` names the curve for each `metric_value`.
+
+        With `replicas=False`, attempts come without their replicas, which is much less for large gangs.
+        """
         filters = {"state": state, "team": team, "owner": owner, "sweep": sweep, "search": search, "tag": tag}
         period = {"created_after": _moment(created_after), "created_before": _moment(created_before)}
-        return self._api.pages("jobs/", **filters, **period, metric=metric)
+        return self._api.pages("jobs/", **filters, **period, metric=metric, replicas=None if replicas else "false")
 
     def update(
         self,

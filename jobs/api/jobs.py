@@ -15,7 +15,14 @@ from jobs.api import inputs
 from jobs.api.logs import AnyNumber
 from jobs.api.pipelines import NeighboursSerializer
 from jobs.api.schema import IDEMPOTENCY_KEY, component, json_or_yaml
-from jobs.api.serializers import EventSerializer, JobSerializer, ListedJobSerializer, serialize_job, with_related
+from jobs.api.serializers import (
+    BriefAttemptSerializer,
+    EventSerializer,
+    JobSerializer,
+    ListedJobSerializer,
+    serialize_job,
+    with_related,
+)
 from jobs.metrics import curves
 from jobs.models import Event, Job
 from jobs.models.filters import JobFilter
@@ -37,8 +44,9 @@ class RetrySerializer(serializers.Serializer):
     )
 
 
-class MetricChoiceSerializer(serializers.Serializer):
+class ListOptionsSerializer(serializers.Serializer):
     metric = serializers.CharField(required=False, max_length=100, help_text="A curve, for each job's metric_value.")
+    replicas = serializers.BooleanField(default=True, help_text="With false, attempts come without their replicas.")
 
 
 class JobWithMetricSerializer(ListedJobSerializer):
@@ -53,12 +61,16 @@ class JobWithMetricSerializer(ListedJobSerializer):
         return None if value is None else curves.json_number(value)
 
 
+class BriefJobSerializer(JobWithMetricSerializer):
+    attempts = BriefAttemptSerializer(many=True)
+
+
 class JobInPipelineSerializer(JobSerializer, NeighboursSerializer):
     class Meta(JobSerializer.Meta):
         fields = [*JobSerializer.Meta.fields, "upstream", "downstream"]
 
 
-@extend_schema_view(get=extend_schema(summary="List your teams' jobs", parameters=[MetricChoiceSerializer]))
+@extend_schema_view(get=extend_schema(summary="List your teams' jobs", parameters=[ListOptionsSerializer]))
 class Jobs(ListAPIView):
     queryset = Job.objects.none()
     serializer_class = JobWithMetricSerializer
@@ -66,13 +78,15 @@ class Jobs(ListAPIView):
     filterset_class = JobFilter
 
     def get_queryset(self) -> QuerySet[Job]:
-        return with_related(Job.objects.visible_to(self.request.user))
+        return Job.objects.visible_to(self.request.user)
 
     def list(self, request: Request) -> Response:
-        metric = inputs.parameters(request, MetricChoiceSerializer).get("metric")
-        page = self.paginate_queryset(self.filter_queryset(self.get_queryset())) or []
+        options = inputs.parameters(request, ListOptionsSerializer)
+        metric, jobs = options.get("metric"), with_related(self.get_queryset(), replicas=options["replicas"])
+        page = self.paginate_queryset(self.filter_queryset(jobs)) or []
+        serializer = JobWithMetricSerializer if options["replicas"] else BriefJobSerializer
         context = {"metric_values": curves.last_values(page, metric) if metric else {}}
-        return self.get_paginated_response(JobWithMetricSerializer(page, many=True, context=context).data)
+        return self.get_paginated_response(serializer(page, many=True, context=context).data)
 
     @extend_schema(
         summary="Submit a job",

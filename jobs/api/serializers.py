@@ -1,5 +1,6 @@
 """Serializers for jobs, and the fields that other serializers share."""
 
+from functools import cache
 from typing import Any
 
 from django.conf import settings
@@ -113,6 +114,13 @@ class AttemptSerializer(s.ModelSerializer):
         }
 
 
+class BriefAttemptSerializer(AttemptSerializer):
+    replicas = None  # type: ignore[assignment]
+
+    class Meta(AttemptSerializer.Meta):
+        fields = [field for field in AttemptSerializer.Meta.fields if field != "replicas"]
+
+
 class DiagnosisSerializer(s.Serializer):
     title = s.CharField()
     advice = s.CharField()
@@ -215,17 +223,24 @@ class EventSerializer(s.ModelSerializer):
         fields = ["number", "at", "state", "code", "message"]
 
 
-def with_related(jobs: QuerySet[Job]) -> QuerySet[Job]:
-    return jobs.select_related("team", "owner").prefetch_related(*_prefetches())
+def with_related(jobs: QuerySet[Job], *, replicas: bool = True) -> QuerySet[Job]:
+    return jobs.select_related("team", "owner").prefetch_related(*_prefetches(replicas=replicas))
 
 
 def serialize_job(job: Job, *, files: bool = False) -> Any:
     prefetch_related_objects(
         [job], *(_prefetches() if job.attempt_count else [Prefetch("attempts", Attempt.objects.none())])
     )
-    return JobSerializer(job, context={"files": files}).data
+    return _job_serializer(files).to_representation(job)
 
 
-def _prefetches() -> list[Prefetch]:
-    attempts = Attempt.objects.with_pool().with_charges()
-    return [Prefetch("attempts", attempts), Prefetch("attempts__replicas", Replica.objects.defer("log_cursor"))]
+@cache
+def _job_serializer(files: bool) -> JobSerializer:
+    """Kept, since making its fields takes several times as long as using them."""
+    return JobSerializer(context={"files": files})
+
+
+def _prefetches(*, replicas: bool = True) -> list[Prefetch]:
+    attempts = Prefetch("attempts", Attempt.objects.with_pool().with_charges())
+    shown = Replica.objects.defer("log_cursor", "log_pending", "unfinished")
+    return [attempts, Prefetch("attempts__replicas", shown)] if replicas else [attempts]

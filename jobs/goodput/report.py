@@ -23,6 +23,8 @@ class JobGoodput(Goodput):
 
 def of_job(job: Job) -> JobGoodput | None:
     """None until it has been billed for GPUs."""
+    if not job.attempt_count:
+        return None
     rows, now = {}, timezone.now()
     started = startups([attempt.pk for attempt in job.attempts.all() if attempt.running_at])
     for attempt in job.attempts.all():

@@ -43,7 +43,7 @@ def list_jobs(
     filters: dict[str, Any] = {"state": states, "team": team, "owner": owner, "sweep": sweep, "tag": tag}
     filters |= {"created_after": read_moment("--since", since), "created_before": read_moment("--until", until)}
     with Client() as client:
-        jobs = list(islice(client.jobs(search=search, metric=metric, **filters), limit + 1))
+        jobs = list(islice(client.jobs(search=search, metric=metric, replicas=as_json, **filters), limit + 1))
     print_json(jobs[:limit]) if as_json else _print_jobs(jobs[:limit], metric)
     if len(jobs) > limit:
         echo_err(f"There are more than these {limit}. Raise --limit to see them.")

@@ -111,6 +111,13 @@ def test_pages_hold_each_job_once_while_new_ones_arrive(api, user):
     assert seen == made[::-1]
 
 
+def test_a_list_leaves_out_the_replicas_only_if_asked_to(api, user):
+    running(user)
+    (whole,), (brief,) = (api.get(f"jobs/{query}").json()["results"] for query in ("", "?replicas=false"))
+    assert whole["attempts"][0].pop("replicas")
+    assert brief["attempts"] == whole["attempts"] and brief.keys() == whole.keys()
+
+
 def test_a_list_takes_the_same_queries_however_long(api, user, django_assert_num_queries):
     for _ in range(6):
         finish(running(user, 2))
