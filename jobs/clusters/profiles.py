@@ -3,7 +3,9 @@
 A cluster may override any field of its provider's profile, and a pool any field of its cluster's.
 """
 
+import json
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -201,7 +203,12 @@ PROVIDERS = {
 
 def profile_of(provider: str, *overrides: Mapping[str, Any]) -> Profile:
     """Each override replaces whole fields of what comes before it."""
+    return _merged(provider, json.dumps(overrides, default=dict))
+
+
+@lru_cache(1024)  # each submission and launch asks for the profile of every pool
+def _merged(provider: str, overrides: str) -> Profile:
     merged = PROVIDERS[provider].model_dump()
-    for layer in overrides:
+    for layer in json.loads(overrides):
         merged |= layer
     return Profile.model_validate(merged)

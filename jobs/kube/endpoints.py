@@ -31,6 +31,7 @@ class Endpoint:
                 credential = exec_plugins.run(plugin, cluster, folder)
                 user.update(credential.user)
                 self._expires_at = credential.expires_at
+            self.may_block = "auth-provider" in user  # in `authorization`
             KubeConfigLoader(config, config_base_path=str(folder)).load_and_set(options)
             self.url: str = options.host.rstrip("/")
             self.tls, self.proxy = _tls(options), _proxy(options)

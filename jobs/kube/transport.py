@@ -65,7 +65,10 @@ class Transport:
 
     @asynccontextmanager
     async def _session(self, timeout: float) -> AsyncIterator[tuple[aiohttp.ClientSession, Endpoint]]:
-        endpoint, authorization = await asyncio.to_thread(self._authenticate)
+        if (endpoint := self._endpoint) and not (endpoint.may_block or endpoint.is_expiring()):
+            authorization = endpoint.authorization()
+        else:
+            endpoint, authorization = await asyncio.to_thread(self._authenticate)
         pool = bridge.connection_pool()
         try:
             async with aiohttp.ClientSession(
