@@ -1,5 +1,7 @@
 """From a cluster's rows to what jobs.kube needs: a client, and a team's namespace."""
 
+from collections.abc import Collection
+
 from django.conf import settings
 
 from jobs.clusters.pools import rule_of, target_anywhere, target_of
@@ -25,16 +27,25 @@ def namespace_name(team: str) -> str:
 
 
 def team_namespace(cluster: Cluster, team: str, installation: str = "") -> Namespace:
-    identity = TeamAccess.objects.filter(cluster=cluster, team__slug=team).values_list("identity", flat=True)
-    return Namespace(
-        cluster_id=cluster.pk,
-        name=namespace_name(team),
-        team=team,
-        installation=installation or Installation.get().label,
-        identity=identity.first() or {},
-        privileged=any(rule_of(pool).profile.needs_privileged for pool in cluster.pools.all()),
-        helper_image=settings.SLIPWAY_HELPER_IMAGE,
-    )
+    return team_namespaces(cluster, [team], installation or Installation.get().label)[team]
+
+
+def team_namespaces(cluster: Cluster, teams: Collection[str], installation: str) -> dict[str, Namespace]:
+    accesses = TeamAccess.objects.filter(cluster=cluster, team__slug__in=teams)
+    identities = dict(accesses.values_list("team__slug", "identity"))
+    privileged = any(rule_of(pool).profile.needs_privileged for pool in cluster.pools.all())
+    return {
+        team: Namespace(
+            cluster_id=cluster.pk,
+            name=namespace_name(team),
+            team=team,
+            installation=installation,
+            identity=identities.get(team) or {},
+            privileged=privileged,
+            helper_image=settings.SLIPWAY_HELPER_IMAGE,
+        )
+        for team in teams
+    }
 
 
 def helper_pods_in(cluster: Cluster, namespace: Namespace, like_pool: int | None = None) -> HelperPods:

@@ -1,15 +1,17 @@
 """One attempt's objects on its cluster. Every call here is safe to repeat."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from math import ceil
 from uuid import uuid4
 
 from jobs import workloads
 from jobs.kube.client import Api, Object, collection
 from jobs.kube.errors import tolerating
+from jobs.kube.parallel import in_parallel
 from jobs.kube.transport import REQUEST_TIMEOUT
 from jobs.workloads import markers
 
@@ -24,29 +26,28 @@ class AttemptObjects:
     job_id: str
     attempt: int
 
-    def create(self, manifests: list[Object]) -> list[Object]:
-        """Returns the Jobs, still suspended. The Service comes first and goes last, so orphans can be found by it."""
-        service = next(manifest for manifest in manifests if manifest["kind"] == "Service")
-        metadata = (self._create(service) or self.api.get(self._service))["metadata"]
-        owner = {"apiVersion": "v1", "kind": "Service", "name": metadata["name"], "uid": metadata["uid"]}
-        for manifest in manifests:
-            if manifest["kind"] in ("ConfigMap", "Secret"):
-                # Should one arrive after the clean-up, Kubernetes collects it.
-                self._create(manifest | {"metadata": manifest["metadata"] | {"ownerReferences": [owner]}})
-        created = [self._create(manifest) for manifest in manifests if manifest["kind"] == "Job"]
-        return [job for job in created if job] if all(created) else self.jobs()
+    def create(self, manifests: list[Object], *, is_launched: bool = False) -> list[Object]:
+        """Returns the Jobs, still suspended. `is_launched` says that the owner of the rest is likely to be there.
+
+        That owner comes first: the Service, or the only Job of an attempt that has no Service. So orphans can be found
+        by it, and should a ConfigMap or Secret arrive after the clean-up, Kubernetes collects it.
+        """
+        if service := next((manifest for manifest in manifests if manifest["kind"] == "Service"), None):
+            found = self.api.find(self._service) if is_launched else None
+            owner = found or self._create(service) or self.api.get(self._service)
+            self._create_owned(manifests, "v1", "Service", owner["metadata"])
+            return self._create_jobs(manifests)
+        jobs = self.jobs() if is_launched else self._create_jobs(manifests)
+        if jobs:
+            self._create_owned(manifests, "batch/v1", "Job", jobs[0]["metadata"])
+        return jobs
 
     def resume(self, jobs: Iterable[Object]) -> None:
-        for job in jobs:
-            if job["spec"].get("suspend"):
-                # By UID, so that a Job which a late launch has made anew stays suspended.
-                patch = {"metadata": {"uid": job["metadata"]["uid"]}, "spec": {"suspend": False}}
-                with tolerating(404, 409):
-                    self.api.patch(f"{self._jobs}/{job['metadata']['name']}", patch)
+        in_parallel([partial(self._resume, job["metadata"]) for job in jobs if job["spec"].get("suspend")])
 
-    def pin(self, pod: str, hostname: str) -> None:
-        with tolerating(404):
-            self.api.patch(f"{self._path('Pod')}/{pod}", workloads.pin_patch(hostname))
+    def pin(self, hostnames: Mapping[str, str]) -> None:
+        """By the pods' names."""
+        in_parallel([partial(self._pin, pod, hostname) for pod, hostname in hostnames.items()])
 
     def sync_pod(self, pod: str) -> None:
         """Has its kubelet look at it now. That only saves time, so a policy may refuse it."""
@@ -97,6 +98,28 @@ class AttemptObjects:
         for kind in ("ConfigMap", "Secret"):
             self.api.delete(self._path(kind), labelSelector=self._selector)
         self.api.delete(self._service)
+
+    def _create_jobs(self, manifests: list[Object]) -> list[Object]:
+        created = in_parallel([partial(self._create, manifest) for manifest in manifests if manifest["kind"] == "Job"])
+        return [job for job in created if job] if all(created) else self.jobs()
+
+    def _create_owned(self, manifests: list[Object], api_version: str, kind: str, owner: Object) -> None:
+        reference = {"apiVersion": api_version, "kind": kind, "name": owner["name"], "uid": owner["uid"]}
+        owned = [
+            manifest | {"metadata": manifest["metadata"] | {"ownerReferences": [reference]}}
+            for manifest in manifests
+            if manifest["kind"] in ("ConfigMap", "Secret")
+        ]
+        in_parallel([partial(self._create, manifest) for manifest in owned])
+
+    def _resume(self, job: Object) -> None:
+        # By UID, so that a Job which a late launch has made anew stays suspended.
+        with tolerating(404, 409):
+            self.api.patch(f"{self._jobs}/{job['name']}", {"metadata": {"uid": job["uid"]}, "spec": {"suspend": False}})
+
+    def _pin(self, pod: str, hostname: str) -> None:
+        with tolerating(404):
+            self.api.patch(f"{self._path('Pod')}/{pod}", workloads.pin_patch(hostname))
 
     def _create(self, manifest: Object) -> Object | None:
         with tolerating(409):

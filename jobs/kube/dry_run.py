@@ -2,11 +2,15 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 from uuid import uuid4
 
 from jobs import workloads
 from jobs.kube.client import Api, Object, collection
 from jobs.kube.errors import Refused, tolerating
+from jobs.kube.parallel import in_parallel
 from jobs.kube.resource_quotas import shortfall, usage_of
 from jobs.kube.single_pods import make_by_job
 
@@ -25,23 +29,22 @@ class ManagedByKueue(Refused):
 
 def try_objects(api: Api, manifests: list[Object]) -> list[Object]:
     """Returns them as the cluster's policies would change them, or raises Refused. `try_pods` has to follow."""
-    admitted = list(manifests)
-    for index, manifest in enumerate(manifests):
-        with tolerating(409):
-            admitted[index] = api.create(manifest, dry_run=True)
-            if _KUEUE_QUEUE in admitted[index]["metadata"].get("labels", {}):
-                raise ManagedByKueue(manifest["metadata"]["namespace"])
-    return admitted
+    return in_parallel([partial(_admitted_object, api, manifest) for manifest in manifests])
 
 
 def try_pods(api: Api, manifests: list[Object], *, together: bool = True) -> None:
     """Raises Refused for one pod of any Job; with `together`, also if all of them would pass a ResourceQuota."""
     jobs = [manifest for manifest in manifests if manifest["kind"] == "Job"]
     is_gang = together and sum(job["spec"]["parallelism"] for job in jobs) > 1
-    quotas = resource_quotas(api, jobs[0]["metadata"]["namespace"]) if is_gang else []
+    calls: list[Callable[[], Any]] = [partial(_admitted_pod, api, job) for job in jobs]
+    if not is_gang:
+        in_parallel(calls)
+        return
+    calls.append(partial(resource_quotas, api, jobs[0]["metadata"]["namespace"]))
+    *pods, quotas = in_parallel(calls)
     needed = Counter[str]()
-    for job in jobs:
-        usage = usage_of(_admitted_pod(api, job))  # with the defaults and sidecars that policies add
+    for job, pod in zip(jobs, pods, strict=True):
+        usage = usage_of(pod)  # with the defaults and sidecars that policies add
         needed.update({key: amount * job["spec"]["parallelism"] for key, amount in usage.items()})
     if message := shortfall(quotas, needed):
         raise Refused(403, message)
@@ -51,6 +54,15 @@ def resource_quotas(api: Api, namespace: str) -> list[Object]:
     with tolerating(403):  # an older access manifest does not grant it; the Job's events then show the refusal
         return api.items(collection("v1", "ResourceQuota", namespace))
     return []
+
+
+def _admitted_object(api: Api, manifest: Object) -> Object:
+    admitted = manifest
+    with tolerating(409):
+        admitted = api.create(manifest, dry_run=True)
+    if _KUEUE_QUEUE in admitted["metadata"].get("labels", {}):
+        raise ManagedByKueue(manifest["metadata"]["namespace"])
+    return admitted
 
 
 def _admitted_pod(api: Api, job: Object) -> Object:

@@ -14,6 +14,7 @@ from jobs.lifecycle.attempts import (
     mark_deadline,
     mark_dry_run,
     mark_launched,
+    mark_pinned,
     mark_running,
     mark_synced,
     preempt,
@@ -25,7 +26,7 @@ from jobs.lifecycle.attempts import (
 )
 from jobs.lifecycle.charges import bill, end_charges, last_seen
 from jobs.lifecycle.dependencies import settle_dependencies
-from jobs.lifecycle.events import lock_open, locked, locked_job
+from jobs.lifecycle.events import UNDER_JOB_LOCKS, lock_open, locked, locked_job
 from jobs.lifecycle.queue import Admission, Explanation, admit, enqueue, explain
 from jobs.lifecycle.recovery import blame_node
 from jobs.lifecycle.requests import (
@@ -39,6 +40,7 @@ from jobs.lifecycle.requests import (
 )
 
 __all__ = [
+    "UNDER_JOB_LOCKS",
     "Admission",
     "Explanation",
     "abandon",
@@ -67,6 +69,7 @@ __all__ = [
     "mark_deadline",
     "mark_dry_run",
     "mark_launched",
+    "mark_pinned",
     "mark_running",
     "mark_synced",
     "note_access",

@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta
 
+from django.db import connection
 from django.utils import timezone
 
 from jobs.clusters import topology
@@ -11,7 +12,15 @@ from jobs.coordination import wakeups
 from jobs.kube.pods import STORAGE_LIMIT
 from jobs.lifecycle import blame, charges, hangs, keeping, recovery, refusals
 from jobs.lifecycle.allowances import outcome_of
-from jobs.lifecycle.events import locked, locked_job, new_event, queue_notification, save_event, transition
+from jobs.lifecycle.events import (
+    UNDER_JOB_LOCKS,
+    locked,
+    locked_job,
+    new_event,
+    queue_notification,
+    save_event,
+    transition,
+)
 from jobs.lifecycle.outcomes import DISRUPTIONS
 from jobs.lifecycle.verdicts import Avoid, failed
 from jobs.logs.cursor import GAP
@@ -21,6 +30,14 @@ from slipway.states import ENDED, Cause, HoldKind, ReplicaState, State
 
 _REVISABLE = (Cause.COMPLETED, Cause.REPLICA_FAILED, Cause.EVICTED, Cause.HUNG)
 _SILENCE_WARNING_GAP = timedelta(minutes=10)
+_MARK_LAUNCHED = f"""
+    UPDATE jobs_attempt SET launched_at = %(now)s
+    WHERE id = ANY(%(ids)s) AND cause = '' AND {UNDER_JOB_LOCKS} RETURNING id"""
+_MARK_CHECKED = f"""
+    UPDATE jobs_attempt SET checked_at = seen.checked_at, unattended = seen.unattended
+    FROM unnest(%(ids)s::bigint[], %(state)s::text[], %(checked_at)s::timestamptz[], %(unattended)s::interval[])
+        AS seen(id, state, checked_at, unattended)
+    WHERE jobs_attempt.id = seen.id AND jobs_attempt.state = seen.state AND {UNDER_JOB_LOCKS}"""
 
 
 def bind(attempt: Attempt, nodes: Mapping[str, str], zone: str) -> None:
@@ -42,11 +59,11 @@ def mark_dry_run(attempt: Attempt) -> None:
         Attempt.objects.filter(pk=attempt.pk).update(dry_run_at=timezone.now())
 
 
-def mark_checked(attempt: Attempt) -> None:
-    """Stores `checked_at` and `unattended`, unless the attempt has moved on to its next state."""
-    with locked_job(attempt.job_id, "pk"):
-        same = Attempt.objects.filter(pk=attempt.pk, state=attempt.state)
-        same.update(checked_at=attempt.checked_at, unattended=attempt.unattended)
+def mark_checked(*attempts: Attempt) -> None:
+    """Stores `checked_at` and `unattended`, unless an attempt has moved on to its next state."""
+    fields = {field: [getattr(one, field) for one in attempts] for field in ("state", "checked_at", "unattended")}
+    with connection.cursor() as cursor:
+        cursor.execute(_MARK_CHECKED, {"ids": [attempt.pk for attempt in attempts], **fields})
 
 
 def mark_deadline(attempt: Attempt, at: datetime) -> None:
@@ -54,10 +71,13 @@ def mark_deadline(attempt: Attempt, at: datetime) -> None:
         Attempt.objects.filter(pk=attempt.pk).update(deadline_at=at)
 
 
-def mark_launched(attempt: Attempt) -> bool:
-    """Must be true before any Job is resumed. So an attempt that stops without it never has a pod."""
-    with locked_job(attempt.job_id, "pk"):
-        return bool(Attempt.objects.filter(pk=attempt.pk, cause="").update(launched_at=timezone.now()))
+def mark_launched(*attempts: Attempt) -> set[int]:
+    """Only the Jobs of those whose ids it returns may be resumed. So an attempt that stops first never has a pod."""
+    if not attempts:
+        return set()
+    with connection.cursor() as cursor:
+        cursor.execute(_MARK_LAUNCHED, {"ids": [attempt.pk for attempt in attempts], "now": timezone.now()})
+        return {pk for (pk,) in cursor.fetchall()}
 
 
 def add_masks(attempt: Attempt, secrets: Collection[str]) -> None:
@@ -84,6 +104,11 @@ def mark_code_sent(attempt: Attempt) -> None:
 def mark_synced(attempt: Attempt, replicas: Collection[Replica]) -> None:
     with locked_job(attempt.job_id, "pk"):
         Replica.objects.filter(pk__in=[replica.pk for replica in replicas]).update(synced_at=timezone.now())
+
+
+def mark_pinned(attempt: Attempt, replicas: Collection[Replica]) -> None:
+    with locked_job(attempt.job_id, "pk"):
+        Replica.objects.filter(pk__in=[replica.pk for replica in replicas]).update(pinned_at=timezone.now())
 
 
 def mark_running(attempt: Attempt) -> None:

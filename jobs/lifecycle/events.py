@@ -13,6 +13,11 @@ from slipway.states import FINAL, State
 
 log = logging.getLogger("jobs.lifecycle.journal")  # operators filter their logs by this name
 
+# A condition for an UPDATE of the attempts `ids`. It locks their jobs first, by id, all in the one statement.
+UNDER_JOB_LOCKS = """job_id = ANY(ARRAY(
+    SELECT id FROM jobs_job WHERE id IN (SELECT job_id FROM jobs_attempt WHERE id = ANY(%(ids)s))
+    ORDER BY id FOR NO KEY UPDATE))"""
+
 
 @contextmanager
 def locked_job(job_id: str, *only: str) -> Iterator[Job]:

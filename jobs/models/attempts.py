@@ -113,6 +113,7 @@ class Replica(models.Model):
     message = models.TextField(blank=True)
     exit_code = models.IntegerField(null=True)
     lingers = models.BooleanField(db_default=False, default=False)  # its program failed, and its container ran on
+    pinned_at = models.DateTimeField(null=True)  # its pod's scheduling gate was lifted
     synced_at = models.DateTimeField(null=True)  # its kubelet was last asked to look at its pod
     bound_at = models.DateTimeField(null=True)  # when its pod got its node, by the cluster's clock
     started_at = models.DateTimeField(null=True)

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from django.utils import timezone
 
 from jobs import workloads
 from jobs.kube import dry_run
-from jobs.kube.client import Api
+from jobs.kube.client import Api, Object
 from jobs.kube.errors import Refused, Unreachable
+from jobs.kube.parallel import in_parallel
 from jobs.lifecycle import refusals
 from jobs.lifecycle.verdicts import Avoid, Verdict
 from jobs.models import Cluster, Installation, Refusal
@@ -39,9 +41,24 @@ def in_namespace(context: ReconcileContext, action: Callable[[], Result]) -> Res
 
 def try_out(context: ReconcileContext) -> None:
     """Raises Refused, or SpecError if a secret or volume has been taken away."""
-    api, manifests = context.objects.api, [*context.manifests, *workloads.barrier_objects(context.launch)]
-    admitted = in_namespace(context, lambda: dry_run.try_objects(api, manifests))
-    in_namespace(context, lambda: dry_run.try_pods(api, admitted))  # only a pod needs the ServiceAccount
+    manifests = [*context.manifests, *workloads.barrier_objects(context.launch)]
+    in_namespace(context, partial(_try, context.objects.api, manifests))
+
+
+def create_while_trying_out(context: ReconcileContext) -> list[Object]:
+    """As `try_out`, for a launch that follows at once. Returns the manifests that are left to create.
+
+    A Service and what it owns start no pod, so they are made for real, which gives the same answer as a dry run.
+    """
+    if not context.launch.has_service:
+        try_out(context)
+        return context.manifests
+    jobs = [manifest for manifest in context.manifests if manifest["kind"] == "Job"]
+    create = partial(context.objects.create, [manifest for manifest in context.manifests if manifest["kind"] != "Job"])
+    try_jobs = partial(_try, context.objects.api, [*jobs, *workloads.barrier_objects(context.launch)])
+    calls: list[Callable[[], object]] = [create, try_jobs]
+    in_namespace(context, partial(in_parallel, calls))
+    return jobs
 
 
 def verdict_on(context: ReconcileContext, refusal: Refused, retry: Retry) -> Verdict:
@@ -72,6 +89,10 @@ def _retry(context: ReconcileContext, refusal: Refusal) -> None:
     except SpecError:
         pass  # the job's next attempt fails with that reason
     refusals.clear(Refusal.objects.filter(pk=refusal.pk, attempt=refusal.attempt))
+
+
+def _try(api: Api, manifests: list[Object]) -> None:
+    dry_run.try_pods(api, dry_run.try_objects(api, manifests))
 
 
 def _prepare(context: ReconcileContext, *, again: bool) -> bool:

@@ -5,12 +5,13 @@ of a small gang get an annotation, which makes their kubelets sync at once. A la
 """
 
 from datetime import timedelta
+from functools import partial
 
 from jobs import lifecycle, workloads
+from jobs.kube.parallel import in_parallel
 from jobs.kube.pods import AT_BARRIER, INITIALIZED
 from jobs.lifecycle.verdicts import all_at_barrier
 from jobs.models import Replica
-from jobs.reconciler import rendering
 from jobs.reconciler.context import ReconcileContext
 from jobs.slowdown import stretched
 
@@ -24,11 +25,10 @@ def advance(context: ReconcileContext, *, may_lift: bool) -> None:
     if may_lift and not attempt.barrier_lifted_at and all_at_barrier(context.replicas):
         attempt.barrier_lifted_at = lifecycle.mark_barrier_lifted(attempt)
     if attempt.barrier_lifted_at and any(replica.reason == AT_BARRIER for replica in context.replicas):
-        launch = rendering.outline(attempt, context.replicas, context.namespace)
-        context.objects.create([workloads.service(launch), *workloads.barrier_objects(launch)])
+        launch = context.outline
+        context.objects.create([workloads.service(launch), *workloads.barrier_objects(launch)], is_launched=True)
     if len(context.replicas) <= SMALL_GANG and (due := [r for r in context.replicas if _needs_sync(context, r)]):
-        for replica in due:
-            context.objects.sync_pod(replica.pod_name)
+        in_parallel([partial(context.objects.sync_pod, replica.pod_name) for replica in due])
         lifecycle.mark_synced(attempt, due)
 
 

@@ -2,27 +2,33 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import cached_property
 
 from django.utils import timezone
+from django.utils.functional import cached_property
 
 from jobs import lifecycle, workloads
-from jobs.clusters.connections import connect, namespace_name, team_namespace
+from jobs.clusters.connections import connect, namespace_name
 from jobs.kube.attempts import AttemptObjects
 from jobs.kube.namespaces import Namespace
 from jobs.lifecycle.verdicts import Verdict
-from jobs.models import Attempt, Cluster, Replica
+from jobs.models import Attempt, Cluster, Node, Replica
 from jobs.reconciler import rendering
+from jobs.reconciler.batch import Batch
 
 # Reconciling returns the seconds until the attempt is next due. A change in its pods or state makes it due at once.
 Seconds = float
 
 
-@dataclass
+@dataclass(eq=False)
 class ReconcileContext:
     attempt: Attempt
     installation: str
     now: datetime = field(default_factory=timezone.now)
+    shared: Batch | None = None  # if it is reconciled together with others
+
+    @cached_property
+    def batch(self) -> Batch:
+        return self.shared or Batch([self.attempt], self.installation)
 
     @property
     def cluster(self) -> Cluster:
@@ -35,7 +41,11 @@ class ReconcileContext:
 
     @cached_property
     def replicas(self) -> list[Replica]:
-        return list(self.attempt.replicas.all())
+        return self.batch.replicas_of(self.attempt)
+
+    @cached_property
+    def nodes(self) -> dict[str, Node]:
+        return self.batch.nodes_of(self.attempt)
 
     @cached_property
     def objects(self) -> AttemptObjects:
@@ -46,12 +56,16 @@ class ReconcileContext:
 
     @cached_property
     def namespace(self) -> Namespace:
-        return team_namespace(self.cluster, self.attempt.job.team.slug, self.installation)
+        return self.batch.namespace_of(self.attempt)
 
     @cached_property
     def launch(self) -> workloads.Launch:
         """Raises SpecError if a secret or volume has been taken away."""
-        return rendering.describe(self.attempt, self.replicas, self.namespace)
+        return rendering.describe(self.attempt, self.namespace, self.batch)
+
+    @cached_property
+    def outline(self) -> workloads.Launch:
+        return rendering.outline(self.attempt, self.namespace, self.batch)
 
     @cached_property
     def manifests(self) -> list[workloads.Manifest]:

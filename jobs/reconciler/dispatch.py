@@ -1,12 +1,9 @@
-"""Claims the attempts that are due and reconciles each by its state. That is safe twice, late, or in parallel."""
+"""Reconciles the attempts that are due, each by its state. That is safe twice, late, or in parallel."""
 
 import logging
-from datetime import timedelta
-
-from django.db import transaction
-from django.db.models import Q, QuerySet
-from django.db.models.functions import Least
-from django.utils import timezone
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import TypeVar
 
 from jobs import lifecycle
 from jobs.blobs import bucket
@@ -14,16 +11,15 @@ from jobs.coordination import wakeups
 from jobs.coordination.locks import try_lock
 from jobs.kube.errors import ClusterError, Refused
 from jobs.models import Attempt, Installation
-from jobs.reconciler import node_faults, repair, running, starting, stopping
+from jobs.reconciler import claims, launching, node_faults, repair, running, starting, stopping
+from jobs.reconciler.batch import Batch
 from jobs.reconciler.context import ReconcileContext, Seconds
-from jobs.slowdown import stretched
 from slipway.states import Cause, State
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 WORKERS_PER_CLUSTER = 3  # so that a cluster which hangs cannot take them all
-_CLAIM_TIMEOUT = stretched(timedelta(seconds=20))
-_NEVER = timedelta(days=1)
 _BY_STATE = {
     State.SCALING: starting.reconcile_scaling,
     State.STARTING: starting.reconcile_starting,
@@ -33,33 +29,61 @@ _BY_STATE = {
 
 
 def wake_clusters() -> None:
-    for cluster_id in _due().order_by().values_list("pool__cluster", flat=True).distinct():
+    for cluster_id in claims.clusters_with_due_attempts():
         wakeups.advance(cluster_id)
 
 
 def reconcile_due(cluster_id: int) -> None:
     with try_lock(f"cluster {cluster_id}", WORKERS_PER_CLUSTER) as held:
-        while held and (attempt_id := _claim(cluster_id)):
-            delay = reconcile(attempt_id)
-            # A wake-up meanwhile has set an earlier time, which stands.
-            soonest = Least("next_check_at", timezone.now() + timedelta(seconds=delay))
-            Attempt.objects.filter(pk=attempt_id).update(busy_until=None, next_check_at=soonest)
-            if 0 < delay < 1:  # sooner than beat would come round
+        installation = ""
+        while held and (attempt_ids := claims.claim(cluster_id)):
+            installation = installation or Installation.get().label
+            delays = reconcile_all(attempt_ids, installation)
+            claims.release(delays)
+            for delay in {delay for delay in delays.values() if 0 < delay < 1}:  # sooner than beat would come round
                 wakeups.advance(cluster_id, delay)
 
 
 def reconcile(attempt_id: int) -> Seconds:
-    attempt = Attempt.objects.select_related("job__team", "pool__cluster").get(pk=attempt_id)
-    cluster = attempt.pool.cluster
+    return reconcile_all([attempt_id], Installation.get().label)[attempt_id]
+
+
+def reconcile_all(attempt_ids: Collection[int], installation: str) -> dict[int, Seconds]:
+    """Of one cluster. Those that are ready for it are launched together."""
+    attempts = list(Attempt.objects.filter(pk__in=attempt_ids).select_related("job__team", "pool__cluster"))
+    batch, delays, to_launch = Batch(attempts, installation), {}, []
+    for attempt in attempts:
+        context = ReconcileContext(attempt, installation, shared=batch)
+        if (delay := _guarded(context, partial(_step, context))) is None:
+            to_launch.append(context)
+        else:
+            delays[attempt.pk] = delay
+    if to_launch:
+        failures = launching.launch_all(to_launch)
+        lifecycle.mark_checked(*(context.attempt for context in to_launch))  # last, since no pod waits for it
+        for context in to_launch:
+            delays[context.attempt.pk] = _guarded(context, partial(launching.conclude, context, failures.get(context)))
+    return delays
+
+
+def _step(context: ReconcileContext) -> Seconds | None:
+    """None if it is to be launched."""
+    attempt, cluster = context.attempt, context.cluster
     if attempt.ended_at:
-        return _NEVER.total_seconds()
+        return claims.NEVER.total_seconds()
     if cluster.written_off_at:
         lifecycle.abandon(attempt, Cause.WRITTEN_OFF, f"An admin wrote off the cluster {cluster}.")
         lifecycle.end(attempt)
         return 0
-    context = ReconcileContext(attempt, Installation.get().label)
+    if attempt.state == State.STARTING and not attempt.launched_at:
+        return starting.check_before_launch(context)
+    return 0 if node_faults.check_nodes(context) else _BY_STATE[State(attempt.state)](context)
+
+
+def _guarded(context: ReconcileContext, step: Callable[[], T]) -> T | Seconds:
+    attempt, cluster = context.attempt, context.cluster
     try:
-        return 0 if node_faults.check_nodes(context) else _BY_STATE[State(attempt.state)](context)
+        return step()
     except ClusterError as error:
         if isinstance(error, Refused) and error.status == 403:
             repair.restore_access(context)
@@ -75,18 +99,3 @@ def reconcile(attempt_id: int) -> Seconds:
         # One attempt's fault must not hold up the others of its cluster.
         log.exception("An attempt could not be reconciled.", extra={"job": attempt.job_id})
         return 10
-
-
-def _due() -> QuerySet[Attempt]:
-    now = timezone.now()
-    return Attempt.objects.filter(Q(busy_until=None, next_check_at__lte=now) | Q(busy_until__lt=now), ended_at=None)
-
-
-@transaction.atomic
-def _claim(cluster_id: int) -> int | None:
-    due = _due().filter(pool__cluster=cluster_id).select_for_update(skip_locked=True, no_key=True, of=["self"])
-    attempt_id = due.order_by("next_check_at").values_list("pk", flat=True).first()
-    if attempt_id:
-        now = timezone.now()
-        Attempt.objects.filter(pk=attempt_id).update(busy_until=now + _CLAIM_TIMEOUT, next_check_at=now + _NEVER)
-    return attempt_id

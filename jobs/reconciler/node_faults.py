@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from django.db.models import Q
-
 from jobs import lifecycle
 from jobs.health import quarantine
 from jobs.health.problems import HARMFUL, REBOOTED
@@ -41,8 +39,7 @@ def check_nodes(context: ReconcileContext) -> bool:
     if attempt.cause == Cause.NOT_STARTED:
         _blame_container_runtime(attempt, placed)
         return False
-    notable = ~Q(problem="") | Q(rebooted_at__gt=attempt.launched_at) | Q(quarantined=True) | Q(ready=False)
-    nodes = {node.name: node for node in attempt.pool.nodes.filter(notable)}
+    nodes = context.nodes
     findings = [
         finding
         for replica in placed

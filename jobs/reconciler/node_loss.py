@@ -13,9 +13,9 @@ def abandon_lost_nodes(context: ReconcileContext) -> bool:
     """Returns whether any of the attempt's nodes is in doubt."""
     attempt, limit = context.attempt, context.cluster.node_loss_limit
     used = {replica.node for replica in context.replicas if replica.alive and replica.node and not is_unbound(replica)}
-    ready = attempt.pool.nodes.filter(name__in=used, ready=True).values_list("name", flat=True)
+    ready = {name for name, node in context.nodes.items() if node.ready} if used else set()
     in_doubt = False
-    for name in sorted(used - set(ready)):
+    for name in sorted(used - ready):
         # The cluster decides, not the row, which also goes when an admin changes the pool's selector.
         node = find_node(context.objects.api, name)
         if node and not node.unready_since:

@@ -1,6 +1,7 @@
 """Garbage collection: finds objects on a cluster that no open attempt accounts for."""
 
 import logging
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from jobs.kube import helper_pods
 from jobs.kube.attempts import AttemptObjects, attempts_on
 from jobs.kube.errors import ClusterError, tolerating
 from jobs.kube.lost_nodes import is_dead
-from jobs.models import Attempt, Cluster, Installation
+from jobs.models import Attempt, Cluster, Installation, Job
 from slipway.states import Cause
 
 log = logging.getLogger(__name__)
@@ -60,24 +61,30 @@ def survey(cluster: Cluster) -> Survey:
     return found
 
 
-def defer_to_unknown_attempt(attempt: Attempt) -> bool:
-    """Withdraws an attempt whose job has an unknown attempt on any cluster, and pauses its team for an admin."""
-    job, clusters = attempt.job, Cluster.objects.filter(written_off_at=None)
+def unknown_attempts_of(jobs: Collection[Job]) -> dict[str, str]:
+    """For each job with an unknown attempt, the name of its cluster. The answer holds at least for these jobs."""
+    clusters = Cluster.objects.filter(written_off_at=None)
     # A restored queue moves before garbage is first collected. Only a job older than this process can be in one.
-    for cluster in clusters.exclude(pk__in=list(_surveyed)) if job.created_at < _STARTED_AT else ():
+    for cluster in clusters.exclude(pk__in=list(_surveyed)) if any(j.created_at < _STARTED_AT for j in jobs) else ():
         with suppress(ClusterError):  # waiting for it would hold up every other cluster
             survey(cluster)
         _surveyed.add(cluster.pk)
-    for name, unknown in clusters.exclude(unknown_attempts=[]).values_list("name", "unknown_attempts"):
-        if any(entry.startswith(f"{job.pk}/") for entry in unknown):
-            message = (
-                f"{name} has an attempt of this job that the database lacks, as after a restore. "
-                f"{job.team} is paused until an admin has removed that attempt or cancelled this job."
-            )
-            job.team.set_paused(True)
-            withdraw_unlaunched(attempt, message)
-            return True
-    return False
+    recorded = clusters.exclude(unknown_attempts=[]).values_list("name", "unknown_attempts")
+    return {entry.partition("/")[0]: name for name, entries in recorded for entry in entries}
+
+
+def defer_to_unknown_attempt(attempt: Attempt, unknown: Mapping[str, str]) -> bool:
+    """Withdraws an attempt whose job is among `unknown`, and pauses its team for an admin."""
+    job = attempt.job
+    if job.pk not in unknown:
+        return False
+    message = (
+        f"{unknown[job.pk]} has an attempt of this job that the database lacks, as after a restore. "
+        f"{job.team} is paused until an admin has removed that attempt or cancelled this job."
+    )
+    job.team.set_paused(True)
+    withdraw_unlaunched(attempt, message)
+    return True
 
 
 def withdraw_unlaunched(attempt: Attempt, message: str) -> None:

@@ -28,16 +28,21 @@ def inspect(context: ReconcileContext) -> Verdict | None:
         return _find_missing_pods(context, roles)
     if context.attempt.state == State.SCALING and (verdict := _scale_up_declined(context)):
         return verdict
-    if (pending := most_blocked(context.replicas)) and pending.reason != AT_BARRIER:
+    if (pending := most_blocked(context.replicas)) and pending.reason != AT_BARRIER and not is_untouched(pending):
         _explain(context, pending)
     return None
+
+
+def is_untouched(replica: Replica) -> bool:
+    """Its pod is on a node whose kubelet has yet to report on it, so no event can say more."""
+    return replica.state == ReplicaState.PENDING and bool(replica.bound_at) and not (replica.reason or replica.message)
 
 
 def most_blocked(replicas: list[Replica]) -> Replica | None:
     pending = [replica for replica in replicas if replica.state == ReplicaState.PENDING]
     return max(
         pending,
-        key=lambda replica: (replica.reason == UNSCHEDULABLE, bool(replica.message), replica.reason != AT_BARRIER),
+        key=lambda r: (r.reason == UNSCHEDULABLE, bool(r.message), r.reason != AT_BARRIER, not is_untouched(r)),
         default=None,
     )
 
@@ -66,7 +71,7 @@ def _explain(context: ReconcileContext, pending: Replica) -> None:
     elif event:
         if event["reason"] == "FailedMount":  # someone may have deleted its ConfigMap or Secret
             lifecycle.add_masks(attempt, context.launch.secrets.values())
-            context.objects.create([m for m in context.manifests if m["kind"] != "Job"])
+            context.objects.create([m for m in context.manifests if m["kind"] != "Job"], is_launched=True)
         lifecycle.warn_once(attempt, event["reason"][:30], f"{pending.name}: {event.get('message', '')}")
     elif pending.message:
         lifecycle.warn_once(attempt, pending.reason[:30], f"{pending.name}: {pending.message}")

@@ -10,12 +10,12 @@ from django.utils.crypto import salted_hmac
 
 from jobs import workloads
 from jobs.clusters import topology
-from jobs.clusters.pools import target_of
 from jobs.clusters.profiles import is_karpenter
 from jobs.code.reading import Expired, JobCode, code_of
 from jobs.kube.namespaces import Namespace
-from jobs.models import Attempt, Job, NodeFault, Pool, Replica
+from jobs.models import Attempt, Job, NodeFault, Replica
 from jobs.pipelines import inputs
+from jobs.reconciler.batch import Batch
 from jobs.storage import secrets, volumes
 from slipway.spec import Problem, SpecError, parse_spec
 from slipway.spec.limits import MAX_FILES_BYTES
@@ -24,16 +24,12 @@ from slipway.states import Cause
 
 def manifests(attempt: Attempt, replicas: Sequence[Replica], namespace: Namespace) -> list[workloads.Manifest]:
     """Works for unsaved rows too, which is how a preview gets them."""
-    return workloads.render(describe(attempt, replicas, namespace))
+    return workloads.render(describe(attempt, namespace, Batch([attempt], namespace.installation, replicas)))
 
 
-def hostnames(pool: Pool, replicas: Sequence[Replica]) -> dict[str, str]:
-    return dict(pool.nodes.filter(name__in={replica.node for replica in replicas}).values_list("name", "hostname"))
-
-
-def describe(attempt: Attempt, replicas: Sequence[Replica], namespace: Namespace) -> workloads.Launch:
+def describe(attempt: Attempt, namespace: Namespace, batch: Batch) -> workloads.Launch:
     """Raises SpecError if a secret or volume has been taken away."""
-    job, launch = attempt.job, outline(attempt, replicas, namespace)
+    job, launch = attempt.job, outline(attempt, namespace, batch)
     mounts, output_claim = volumes.mounts_for(job, launch.spec, attempt.pool.cluster)
     code = code_for(job)
     return replace(
@@ -41,7 +37,7 @@ def describe(attempt: Attempt, replicas: Sequence[Replica], namespace: Namespace
         bundle=b"".join(code.archive()) if code and not is_streamed(code) else None,
         streamed_bytes=code.archive_size if code and is_streamed(code) else 0,
         secrets=secrets.values_for(job, launch.spec),
-        registry_logins=secrets.logins_for(job, launch.spec),
+        registry_logins=secrets.logins_for(job, launch.spec) if job.team_id in batch.teams_with_logins else {},
         token=salted_hmac("attempt", f"{job.pk}-{attempt.number}", algorithm="sha256").hexdigest(),
         mounts=[*mounts, *inputs.mounts_for(job, launch.spec, attempt.pool.cluster)],
         output_claim=output_claim,
@@ -60,13 +56,13 @@ def is_streamed(code: JobCode) -> bool:
     return bool(code.stored) and code.archive_size > MAX_FILES_BYTES
 
 
-def outline(attempt: Attempt, replicas: Sequence[Replica], namespace: Namespace) -> workloads.Launch:
+def outline(attempt: Attempt, namespace: Namespace, batch: Batch) -> workloads.Launch:
     """Without files, secrets and volumes."""
-    job, pool = attempt.job, attempt.pool
+    job, pool, replicas = attempt.job, attempt.pool, batch.replicas_of(attempt)
     # If the last plan did not fit, for a reason that the planner cannot see, kube-scheduler chooses the nodes.
     unpinned = attempt.number > 1 and job.attempts.filter(number=attempt.number - 1, cause=Cause.UNSCHEDULABLE).exists()
-    spec, pins = parse_spec(job.spec), {} if unpinned else hostnames(pool, replicas)
-    target = target_of(pool, with_identity=bool(namespace.identity))
+    pins = {} if unpinned else {name: node.hostname for name, node in batch.nodes_of(attempt).items()}
+    spec, target = parse_spec(job.spec), batch.target_of(attempt, with_identity=bool(namespace.identity))
     if (within := spec.placement.within) and len(replicas) > 1:  # this holds the gang together even if it is not pinned
         domain = topology.selector(pool, {replica.node for replica in replicas}, within)
         target = replace(target, node_selector={**target.node_selector, **domain})

@@ -3,12 +3,14 @@
 import logging
 from contextlib import suppress
 
+from django.db.models import Count, OuterRef, Subquery
+from django.db.models.fields.json import KT
+
 from jobs import lifecycle, workloads
 from jobs.clusters.connections import connect
 from jobs.kube.attempts import attempts_on
 from jobs.kube.errors import ClusterError
-from jobs.models import Attempt, Cluster, Installation
-from jobs.reconciler import rendering
+from jobs.models import Attempt, Cluster, Installation, Replica
 from jobs.reconciler.context import ReconcileContext
 
 log = logging.getLogger(__name__)
@@ -19,7 +21,9 @@ def restore_deleted(cluster: Cluster) -> None:
     installation = Installation.get().label
     live = Attempt.objects.filter(pool__cluster=cluster, launched_at__isnull=False, cause="")
     # Read first, so that each of these had its Service before the list was made.
-    attempts = list(live.filter(ended_at=None).with_pool().select_related("job__team").defer("job__spec"))
+    rows = live.filter(ended_at=None).with_pool().select_related("job__team").defer("job__spec")
+    sizes = Replica.objects.filter(attempt=OuterRef("pk")).values("attempt").annotate(size=Count("pk")).values("size")
+    attempts = list(rows.annotate(size=Subquery(sizes), framework=KT("job__spec__framework")))
     if not attempts:
         return
     with_service = {(o.job_id, o.attempt) for o in attempts_on(connect(cluster), installation, kinds=["Service"])}
@@ -31,7 +35,8 @@ def restore_deleted(cluster: Cluster) -> None:
             if attempt.job.team_id not in teams:
                 teams.add(attempt.job.team_id)
                 context.namespace.prepare(context.objects.api)  # its ServiceAccount and NetworkPolicy
-            if (attempt.job_id, attempt.number) not in with_service and live.filter(pk=attempt.pk).exists():
+            is_missing = (attempt.job_id, attempt.number) not in with_service
+            if is_missing and workloads.needs_service(attempt.size, attempt.framework) and live.filter(pk=attempt.pk):
                 _restore_service(context)
         except ClusterError as error:
             log.warning("Deleted objects were not put back on %s: %s", cluster, error, extra={"job": attempt.job_id})
@@ -44,7 +49,6 @@ def restore_access(context: ReconcileContext) -> None:
 
 
 def _restore_service(context: ReconcileContext) -> None:
-    launch = rendering.outline(context.attempt, context.replicas, context.namespace)
-    context.objects.create([workloads.service(launch)])
+    context.objects.create([workloads.service(context.outline)])
     message = f"Its Service, by which replicas find each other, was deleted on {context.cluster}. It is back."
     lifecycle.warn_once(context.attempt, "service_restored", message)

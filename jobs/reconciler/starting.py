@@ -8,7 +8,8 @@ from jobs.clusters.scalers import scaler_of
 from jobs.kube.errors import Refused
 from jobs.kube.pods import GATED, HELD, MISCONFIGURED, UNSCHEDULABLE, is_unbound
 from jobs.lifecycle.verdicts import Avoid, Verdict, not_started
-from jobs.reconciler import admission, barrier, code_delivery, launching, pending, rendering
+from jobs.models import Replica
+from jobs.reconciler import admission, barrier, code_delivery, launching, pending
 from jobs.reconciler.context import ReconcileContext, Seconds
 from jobs.reconciler.launching import FIRST_CHECK
 from jobs.reconciler.node_loss import abandon_lost_nodes
@@ -20,44 +21,55 @@ from slipway.units import format_duration
 
 _LONGEST_CHECK_INTERVAL = timedelta(seconds=15)
 _ABSENCE = _LONGEST_CHECK_INTERVAL + timedelta(seconds=10)
-_NODE_SETTLING = stretched(
-    timedelta(seconds=5)
-)  # a node that has just joined can be tainted or unready again for a moment
+# A node that has just joined can be tainted or unready again for a moment.
+_NODE_SETTLING = stretched(timedelta(seconds=5))
+_PINS_PER_TURN = 128  # after which other attempts that are due go first
 _STUCK_LIMIT = stretched(timedelta(seconds=30))  # for a pod that is unschedulable or misconfigured, which seldom passes
 
 
 def reconcile_scaling(context: ReconcileContext) -> Seconds:
     attempt, pool, is_reachable = context.attempt, context.attempt.pool, context.cluster.is_reachable()
-    if not attempt.launched_at and defer_to_unknown_attempt(attempt):
+    if not attempt.launched_at and defer_to_unknown_attempt(attempt, context.batch.unknown_attempts):
         return 0
     if attempt.launched_at and not is_reachable:
         return 2  # its nodes may well have come
     _discount_absence(context)
+    lifecycle.mark_checked(attempt)
     left = pool.scale_deadline - context.waited
     if left <= timedelta(0):
         return context.stop(_nodes_did_not_come(context))
-    if is_reachable and scaler_of(pool).needs_pending_pods:
-        return _launch_and_pin(context)
+    if attempt.launched_at:
+        return _follow_pods(context)
     if is_reachable and (delay := launching.dry_run(context)) is not None:
         return delay
+    if is_reachable and scaler_of(pool).needs_pending_pods:
+        return launching.launch(context)
     if pool.scaler_error:
         message = f"{pool} cannot be grown: its scaler reports an error, which admins can read."
         lifecycle.warn_once(attempt, "scaler_error", message)
     return min(left.total_seconds(), 5)
 
 
-def reconcile_starting(context: ReconcileContext) -> Seconds:
-    attempt, cluster = context.attempt, context.cluster
-    if not attempt.launched_at and defer_to_unknown_attempt(attempt):
+def check_before_launch(context: ReconcileContext) -> Seconds | None:
+    """None if it may be launched. The caller then stores that it was checked."""
+    if defer_to_unknown_attempt(context.attempt, context.batch.unknown_attempts):
         return 0
-    if not cluster.is_reachable():
-        # Once launched, nothing is known of it, and nothing is decided.
-        return 2 if attempt.launched_at else context.stop(Verdict(Cause.NOT_DELIVERED, f"{cluster} does not answer."))
+    if not context.cluster.is_reachable():
+        return context.stop(Verdict(Cause.NOT_DELIVERED, f"{context.cluster} does not answer."))
     _discount_absence(context)
+    verdict = _planned_node_went(context) or _too_late(context)
+    return context.stop(verdict) if verdict else None
+
+
+def reconcile_starting(context: ReconcileContext) -> Seconds:
+    """For an attempt that has been launched."""
+    if not context.cluster.is_reachable():
+        return 2  # nothing is known of it, so nothing is decided
+    _discount_absence(context)
+    lifecycle.mark_checked(context.attempt)
     if verdict := _planned_node_went(context) or _too_late(context):
         return context.stop(verdict)
-    nodes_in_doubt = bool(attempt.launched_at) and abandon_lost_nodes(context)
-    return _launch_and_pin(context, may_start=not nodes_in_doubt)
+    return _follow_pods(context, may_start=not abandon_lost_nodes(context))
 
 
 def _discount_absence(context: ReconcileContext) -> None:
@@ -69,20 +81,16 @@ def _discount_absence(context: ReconcileContext) -> None:
     elif gap > _ABSENCE:
         attempt.unattended += gap - FIRST_CHECK  # not all of it, so that deadlines still come under a slow worker
     attempt.checked_at = context.now
-    lifecycle.mark_checked(attempt)
 
 
-def _launch_and_pin(context: ReconcileContext, *, may_start: bool = False) -> Seconds:
+def _follow_pods(context: ReconcileContext, *, may_start: bool = False) -> Seconds:
     attempt = context.attempt
-    if not attempt.launched_at:
-        return launching.launch(context)
     try:
         barrier.advance(context, may_lift=may_start)
-        waited = context.now - (attempt.barrier_lifted_at or attempt.launched_at)
+        waited = context.now - (attempt.barrier_lifted_at or attempt.launched_at or context.now)
         if gated := [replica for replica in context.replicas if replica.reason == GATED]:
-            pins = rendering.hostnames(attempt.pool, gated)
-            for replica in gated:
-                context.objects.pin(replica.pod_name, pins.get(replica.node, ""))
+            if not _pin(context, gated):
+                return 0
         elif waited >= FIRST_CHECK and (verdict := pending.inspect(context)):
             return context.stop(verdict)
         if (delay := code_delivery.advance(context)) is not None:
@@ -91,8 +99,20 @@ def _launch_and_pin(context: ReconcileContext, *, may_start: bool = False) -> Se
         return context.stop(admission.verdict_on(context, refusal, Retry.LAUNCH))
     except SpecError as error:
         return context.stop(Verdict(Cause.START_FAILED, str(error)))
+    if waited >= FIRST_CHECK and all(map(pending.is_untouched, context.replicas)):
+        return _LONGEST_CHECK_INTERVAL.total_seconds()
     # Ever more rarely, since each check lists events. What shows on a pod wakes the attempt at once.
     return min(max(waited, FIRST_CHECK), _LONGEST_CHECK_INTERVAL).total_seconds()
+
+
+def _pin(context: ReconcileContext, gated: list[Replica]) -> bool:
+    """Returns whether all are pinned. A pod's status says that it is gated until the scheduler gets to it."""
+    due = [replica for replica in gated if not replica.pinned_at]
+    if turn := due[:_PINS_PER_TURN]:
+        hostnames = {name: node.hostname for name, node in context.nodes.items()}
+        context.objects.pin({replica.pod_name: hostnames.get(replica.node, "") for replica in turn})
+        lifecycle.mark_pinned(context.attempt, turn)
+    return len(turn) == len(due)
 
 
 def _nodes_did_not_come(context: ReconcileContext) -> Verdict:
@@ -107,10 +127,10 @@ def _nodes_did_not_come(context: ReconcileContext) -> Verdict:
 def _planned_node_went(context: ReconcileContext) -> Verdict | None:
     """An autoscaler may take an empty node between the plan and the pod's binding. That costs the job nothing."""
     planned = {replica.node for replica in context.replicas if replica.node and is_unbound(replica)}
-    usable = context.attempt.pool.nodes.filter(name__in=planned, quarantined=False)
+    usable = [node for node in context.nodes.values() if not node.quarantined]
     if context.waited >= _NODE_SETTLING:
-        usable = usable.filter(ready=True, schedulable=True)
-    if gone := planned - set(usable.values_list("name", flat=True)):
+        usable = [node for node in usable if node.ready and node.schedulable]
+    if gone := planned - {node.name for node in usable}:
         return Verdict(Cause.NOT_DELIVERED, f"The node {min(gone)} went out of use before the job's pod reached it.")
     return None
 

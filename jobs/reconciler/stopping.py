@@ -42,9 +42,12 @@ def reconcile_stopping(context: ReconcileContext) -> Seconds:
         verdict := pending.suspension(context, jobs) or time_limit.ended_by_kubernetes(context, jobs)
     ):
         lifecycle.revise(attempt, verdict.cause, verdict.message, verdict.culprit, verdict.avoid)
-    if jobs_left := bool(jobs):
+    jobs_left = bool(jobs)
+    if any("deletionTimestamp" not in job["metadata"] for job in jobs):
         _stop_sidecars(context)
         context.objects.delete_jobs()
+    if jobs_left and any(replica.alive for replica in context.replicas) and not _is_overdue(context):
+        return 2  # the watcher tells when they end, and a list of a large gang's pods has many megabytes
     pods = context.objects.pods()
     for pod in pods:
         if not jobs_left and "deletionTimestamp" not in pod["metadata"]:

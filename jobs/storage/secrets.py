@@ -1,6 +1,7 @@
 """Secrets go in through here, and come out only into a job's pods and its log mask."""
 
 import re
+from collections.abc import Collection
 
 from auditlog.models import LogEntry
 from django.db import transaction
@@ -75,6 +76,11 @@ def values_for(job: Job, spec: JobSpec) -> dict[str, str]:
 def logins_for(job: Job, spec: JobSpec) -> dict[str, str]:
     logins = _usable(job.team_id, job.owner_id).filter(registry__in={registry_of(image) for image in spec.images})
     return dict(logins.values_list("registry", "value"))
+
+
+def teams_with_logins(team_ids: Collection[int]) -> set[int]:
+    """Of these, the teams in which anybody has stored a registry's login."""
+    return set(Secret.objects.filter(team__in=team_ids).exclude(registry="").order_by().values_list("team", flat=True))
 
 
 def _record(secret: Secret, action: int, user: Viewer) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence, Set
 from datetime import UTC, datetime
 from functools import partial
 
+from django.db import connection
 from django.utils import timezone
 
 from jobs import lifecycle
@@ -101,7 +102,7 @@ def _record_missing_pods(present: Set[str], attempt: Attempt) -> None:
     missing = [replica for replica in replicas if replica.alive and replica.pod_uid not in present]
     for replica in missing:
         _mark_deleted(replica)
-        replica.save(update_fields=_OBSERVED)
+    _save(missing, _OBSERVED)
     lifecycle.end_charges(attempt, lifecycle.last_seen(attempt), replica__in=[replica.name for replica in missing])
     _advance_attempt(attempt, replicas)
 
@@ -118,15 +119,24 @@ def _record(attempt: Attempt, changes: list[Changed[ReplicaPod]]) -> list[int]:
                 to_bill[replica] = change.item.ended_at
     lifecycle.bill(attempt, to_bill)
     changed = {key: replica for key, replica in replicas.items() if _observed(replica) != before[key]}
-    started = []
-    for key, replica in changed.items():
-        if opens_log := bool(replica.started_at and not before[key]["started_at"]):
-            replica.log_open = True
-            started.append(replica.pk)
-        replica.save(update_fields=_OBSERVED + ["log_open", "log_cursor"] * opens_log)
+    started = [replica for key, replica in changed.items() if replica.started_at and not before[key]["started_at"]]
+    for replica in started:
+        replica.log_open = True
+    _save(changed.values(), _OBSERVED)
+    _save(started, ["log_open", "log_cursor"])
     if changed:
         _advance_attempt(attempt, list(replicas.values()))
-    return started
+    return [replica.pk for replica in started]
+
+
+def _save(replicas: Iterable[Replica], names: list[str]) -> None:
+    """In one round trip. bulk_update builds a CASE over all rows for each field, and is many times slower."""
+    fields = [field for field in Replica._meta.fields if field.name in names]
+    rows = [[*(f.get_db_prep_save(getattr(r, f.name), connection) for f in fields), r.pk] for r in replicas]
+    if rows:
+        columns = ", ".join(f"{field.column} = %s" for field in fields)
+        with connection.cursor() as cursor:
+            cursor.executemany(f"UPDATE {Replica._meta.db_table} SET {columns} WHERE id = %s", rows)
 
 
 def _observed(replica: Replica) -> dict[str, object]:
@@ -185,6 +195,7 @@ def _advance_attempt(attempt: Attempt, replicas: list[Replica]) -> None:
         replica.state in (ReplicaState.SUCCEEDED, ReplicaState.FAILED) and not replica.alive for replica in replicas
     ):
         lifecycle.release(attempt)
-    if attempt.cause or any(map(is_blocked, replicas)) or _is_barrier_due(attempt, replicas):
+    blocked = (r for r in replicas if is_blocked(r) and not (r.reason == GATED and r.pinned_at))
+    if attempt.cause or any(blocked) or _is_barrier_due(attempt, replicas):
         wakeups.reconcile_now([attempt.pk], attempt.pool.cluster_id)
     wakeups.announce([attempt.job])

@@ -4,7 +4,7 @@ from jobs.workloads.attempt import render, service
 from jobs.workloads.barrier import barrier_objects
 from jobs.workloads.containers import marks_start
 from jobs.workloads.helper_pods import helper_pod_forms
-from jobs.workloads.launch import Launch, Mount, ReplicaPlan
+from jobs.workloads.launch import Launch, Mount, ReplicaPlan, needs_service
 from jobs.workloads.names import (
     ATTEMPT_LABEL,
     CONTAINER,
@@ -61,6 +61,7 @@ __all__ = [
     "default_share",
     "helper_pod_forms",
     "marks_start",
+    "needs_service",
     "object_name",
     "pin_patch",
     "probe_pod",

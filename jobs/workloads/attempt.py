@@ -12,9 +12,10 @@ _DEFAULT_CONTAINER = {"kubectl.kubernetes.io/default-container": names.CONTAINER
 
 
 def render(launch: Launch) -> list[Manifest]:
-    """In the order of creation. The Jobs are suspended, so nothing runs until they are resumed."""
+    """The Jobs are suspended, so nothing runs until they are resumed."""
     jobs = [_job(launch, role) for role in launch.roles]
-    return [*payload.config_maps(launch), *payload.secrets(launch), service(launch), *jobs]
+    services = [service(launch)] if launch.has_service else []
+    return [*payload.config_maps(launch), *payload.secrets(launch), *services, *jobs]
 
 
 def service(launch: Launch) -> Manifest:
@@ -54,6 +55,7 @@ def _pod(launch: Launch, role: str) -> Manifest:
     pull_secret = payload.pull_secret_name(launch)
     optional = {
         "initContainers": containers.init_containers(launch, role, storage),
+        "hostAliases": None if launch.has_service else [{"ip": "127.0.0.1", "hostnames": launch.hosts(role)}],
         "imagePullSecrets": [{"name": pull_secret}] if pull_secret else None,
         # As process 1, a program with no handler would ignore SIGTERM, and hold its GPUs through the grace period.
         "shareProcessNamespace": not containers.is_wrapped(container),

@@ -10,6 +10,11 @@ from jobs.workloads.target import Target
 from slipway.spec import JobSpec
 
 
+def needs_service(replicas: int, framework: str) -> bool:
+    """A single replica finds only itself by name, in its hosts file. Ray may not listen on the address given there."""
+    return replicas > 1 or framework == "ray"
+
+
 @dataclass(frozen=True)
 class Mount:
     claim: str
@@ -55,6 +60,10 @@ class Launch:
     @property
     def name(self) -> str:
         return names.object_name(self.job_id, self.attempt)
+
+    @property
+    def has_service(self) -> bool:
+        return needs_service(len(self.replicas), self.spec.framework)
 
     @property
     def roles(self) -> list[str]:

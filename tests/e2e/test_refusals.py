@@ -74,15 +74,21 @@ def test_a_gang_that_a_resource_quota_would_halve_waits_whole_and_starts_once_it
         (policies.patching("jobs", "/spec/template/spec/priorityClassName", "'missing'"), "no PriorityClass"),
         (policies.denying("pods", "Images must be signed."), "Images must be signed."),
         (policies.denying("jobs", "Jobs need a cost centre."), "Jobs need a cost centre."),
-        (policies.denying("services", "No headless Services."), "No headless Services."),
     ],
-    ids=["limit range", "changed template", "pod", "job", "service"],
+    ids=["limit range", "changed template", "pod", "job"],
 )
 def test_a_single_replica_that_is_refused_waits_with_the_clusters_answer(sandbox, submit, policy, words):
     with on_onprem(sandbox, policy):
         job = submit("true", workers(cpu="200m"), on="onprem")
         message = job.wait_as("refused", 30)["reason"]["message"]
         assert "onprem/a100 refused the job" in message and words in message
+        assert (job.objects(), spent(job)) == ([], 0)
+
+
+def test_a_gang_whose_service_is_refused_waits_with_the_clusters_answer(sandbox, submit):
+    with on_onprem(sandbox, policies.denying("services", "No headless Services.")):
+        job = submit("true", workers(2), on="onprem")
+        assert "No headless Services." in job.wait_as("refused", 30)["reason"]["message"]
         assert (job.objects(), spent(job)) == ([], 0)
 
 

@@ -48,8 +48,8 @@ def test_a_cluster_that_hangs_delays_no_other_and_nothing_starts_twice(sandbox, 
 def test_another_installations_objects_and_unknown_attempts_are_left_alone(sandbox, submit):
     job = submit(on="cloud")
     job.reach("running")
-    (service,) = job.objects("services")
-    labels, namespace = service["metadata"]["labels"], "--namespace=slipway-speech"
+    (made,) = job.objects("jobs")
+    labels, namespace = made["metadata"]["labels"], "--namespace=slipway-speech"
     job.post("cancel")
     job.reach("cancelled")
     planted = {"remains": {}, "theirs": {"slipway/installation": "another"}, "unknown": {"slipway/job": "unknown"}}

@@ -40,7 +40,8 @@ def failed(user, ago=MINUTE, **spec):
 
 def removes_pods(job):
     """Whether a few reconciliations do."""
-    return any(check(job, reconcile_stopping, **{"jobs.return_value": [{}]}).delete_jobs.called for _ in range(2))
+    with_a_job = {"jobs.return_value": [{"metadata": {}}]}
+    return any(check(job, reconcile_stopping, **with_a_job).delete_jobs.called for _ in range(2))
 
 
 def end(job):

@@ -185,7 +185,7 @@ def test_a_pod_that_outstays_its_stop_is_named_once_unless_its_log_held_it(admit
     attempt.replicas.update(exit_code=exit_code, printed_at=timezone.now())
     pod = {"metadata": {"name": "worker-0"}, "spec": {"nodeName": "gpu-1"}, "status": {"phase": "Running"}}
     context = ReconcileContext(Attempt.objects.get(), "installation")
-    context.objects = Mock(**{"pods.return_value": [pod]})  # stands in for a cluster whose pod stays
+    context.objects = Mock(jobs=list, pods=lambda: [pod])  # stands in for a cluster whose pod stays
     reconcile_stopping(context)
     reconcile_stopping(context)
     assert attempt.job.events.filter(message__contains="worker-0 on gpu-1 does not go away").count() == told

@@ -33,6 +33,7 @@ def rendered():
     given = {"secrets": {"A": "a"}, "registry_logins": {"docker.io": "a:b"}, "mounts": [Mount("claim", "", "/data")]}
     yield from render(make_launch(spec, pins=["a", "b"], target=target, output_claim="outputs", **given))
     yield from render(make_launch(target=Target(node_selector={"a": "b"}), deadline=timedelta(hours=1)))
+    yield from render(make_launch({"roles": {"worker": {}}}))
     yield from team_objects("slipway-a", "a", "a", {"a": "b"})
 
 

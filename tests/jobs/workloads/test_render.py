@@ -31,7 +31,17 @@ def loaded_launch():
     )
 
 
-def test_a_plain_job_is_a_service_and_a_suspended_indexed_job():
+def test_a_single_replica_has_its_name_without_a_service_unless_it_runs_ray():
+    one = {"framework": "none", "command": ["train"], "roles": {"worker": {}}}
+    (job,) = render(make_launch(one))
+    pod = job["spec"]["template"]["spec"]
+    (hosts,) = (variable["value"] for variable in pod["containers"][0]["env"] if variable["name"] == "SLIPWAY_HOSTS")
+    assert pod["hostAliases"] == [{"ip": "127.0.0.1", "hostnames": [hosts]}]
+    *_, service, job = render(make_launch(one | {"framework": "ray"}))
+    assert service["kind"] == "Service" and "hostAliases" not in job["spec"]["template"]["spec"]
+
+
+def test_a_gang_is_a_service_and_a_suspended_indexed_job():
     service, job = render(make_launch())
     assert (service["spec"]["clusterIP"], service["spec"]["publishNotReadyAddresses"]) == ("None", True)
     template = job["spec"].pop("template")
