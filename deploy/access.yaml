@@ -53,7 +53,8 @@ rules:
   - {apiGroups: [""], resources: [pods/exec, pods/portforward], verbs: [create, get]}
   # To bring a shell into an image that has none.
   - {apiGroups: [""], resources: [pods/ephemeralcontainers], verbs: [patch]}
-  - {apiGroups: [""], resources: [events, resourcequotas], verbs: [list]}
+  - {apiGroups: [""], resources: [events], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
   - {apiGroups: [""], resources: [serviceaccounts], verbs: [create, patch]}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create, patch]}
 ---

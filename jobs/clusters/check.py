@@ -31,6 +31,7 @@ _APPLY = "Apply deploy/access.yaml with admin rights, and use the credential tha
 _UPGRADE = "Apply the new deploy/access.yaml."
 # Earlier releases' manifests lack these, and jobs run without them.
 _OPTIONAL_RESOURCES = {"resourcequotas", "resourceslices", "pods/portforward", "pods/ephemeralcontainers"}
+_OPTIONAL_RIGHTS = {"watch events"}
 
 
 class Inconclusive(Exception):
@@ -110,7 +111,7 @@ def _permissions(api: Api, namespace: Namespace) -> str:
             if not probes.is_allowed(api, access | {"namespace": scope}):
                 resource = f"{access['resource']}/{access['subresource']}".rstrip("/")
                 lacking[f"{access['verb']} {resource}"] = resource
-        if set(lacking.values()) - _OPTIONAL_RESOURCES:
+        if {resource for right, resource in lacking.items() if right not in _OPTIONAL_RIGHTS} - _OPTIONAL_RESOURCES:
             raise ClusterError(f"Slipway may not {', '.join(lacking)}")
     if lacking:
         raise Inconclusive(f"Jobs can run, but Slipway may not {', '.join(lacking)}. {_UPGRADE}")

@@ -1,9 +1,12 @@
-"""What Kubernetes' events say about a pod that does not run yet. Pure."""
+"""What Kubernetes' events say about a pod that does not run yet."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from datetime import datetime
 
-from jobs.kube.client import Object
+from jobs import workloads
+from jobs.kube.client import Api, Object, collection
+from jobs.kube.watch import parse_line
 
 NO_SCALE_UP = "NotTriggerScaleUp"  # from cluster-autoscaler
 _NODE_PROMISED = ("TriggeredScaleUp", "Nominated")  # from cluster-autoscaler, and from Karpenter
@@ -22,6 +25,18 @@ def promise_a_node(events: Sequence[Object]) -> bool:
 
 def first_seen(event: Object) -> datetime:
     return datetime.fromisoformat(event.get("firstTimestamp") or event["metadata"]["creationTimestamp"])
+
+
+def pods_at_barrier(api: Api, namespace: str, seconds: int) -> Iterator[str]:
+    """The UIDs of the pods whose kubelets have missed their start barrier's ConfigMap, or do within that time."""
+    query = {"watch": "true", "fieldSelector": "reason=Failed,involvedObject.kind=Pod", "timeoutSeconds": seconds}
+    with closing(api.lines(collection("v1", "Event", namespace), seconds * 4 / 3, **query)) as lines:
+        for kind, event in map(parse_line, lines):
+            about = event["involvedObject"]
+            job_id, _, rest = about.get("name", "").partition("-")
+            barrier = workloads.barrier_name(job_id, rest.partition("-")[0])
+            if kind != "DELETED" and barrier in event.get("message", ""):
+                yield about.get("uid", "")
 
 
 def _is_schedulers(event: Object) -> bool:

@@ -72,6 +72,8 @@ class ReplicaPod:
     ended_at: datetime | None = None  # of its last container, if all of them tell
     marks_start: bool = False
     image_digest: str = ""
+    namespace: str = ""
+    has_barrier: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +103,8 @@ def read_pod(pod: Object, installation: str) -> ReplicaPod | ForeignPod:
         ended_at=_ended_at(pod.get("status", {})),
         marks_start=workloads.marks_start(pod["spec"]),
         image_digest=_image_digest(pod.get("status", {})),
+        namespace=metadata.get("namespace", ""),
+        has_barrier=bool(_barrier_of(pod)),
     )
 
 
@@ -232,11 +236,16 @@ def _hold(pod: Object) -> Status | None:
     return Status(ReplicaState.PENDING, HELD, message) if gates else None
 
 
-def _at_barrier(pod: Object, own: Status) -> Status | None:
+def _barrier_of(pod: Object) -> str:
+    """The name of the ConfigMap that it waits for, if it has a start barrier."""
     labels = pod["metadata"]["labels"]
     name = workloads.barrier_name(labels.get(workloads.JOB_LABEL, ""), labels[workloads.ATTEMPT_LABEL])
     sources = [source for container in pod["spec"]["containers"] for source in container.get("envFrom", ())]
-    if own.state != ReplicaState.PENDING or {"configMapRef": {"name": name}} not in sources:
+    return name if {"configMapRef": {"name": name}} in sources else ""
+
+
+def _at_barrier(pod: Object, own: Status) -> Status | None:
+    if own.state != ReplicaState.PENDING or not (name := _barrier_of(pod)):
         return None
     # A kubelet gives no code. Under load it may not even have learnt yet that the ConfigMap is missing.
     if own.reason == MISCONFIGURED and (name in own.message or "configmap cache" in own.message):

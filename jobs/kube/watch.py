@@ -57,7 +57,7 @@ def watch(
             query = {"resourceVersion": version, "timeoutSeconds": seconds, "allowWatchBookmarks": "true"}
             with closing(api.lines(path, timeout=seconds * 4 / 3, watch="true", **query)) as lines:
                 yield Health()
-                for kind, body in map(_parse, lines):
+                for kind, body in map(parse_line, lines):
                     if stop.is_set():
                         return
                     version, failures = body["metadata"]["resourceVersion"], 0
@@ -109,7 +109,7 @@ def list_all(api: Api, path: str, read: Callable[[Object], T]) -> tuple[Listed[T
     return Listed(items), page["metadata"]["resourceVersion"]
 
 
-def _parse(line: bytes) -> tuple[str, Object]:
+def parse_line(line: bytes) -> tuple[str, Object]:
     try:
         event = json.loads(line)
     except ValueError:

@@ -22,8 +22,10 @@ from jobs.kube.pods import AT_BARRIER, INITIALIZED, ForeignPod, ReplicaPod, read
 from jobs.kube.probes import server_version
 from jobs.kube.watch import NODES, PODS, Changed, Health, Listed, watch
 from jobs.models import Cluster, Job
+from jobs.reconciler.barrier import SMALL_GANG
 from jobs.slowdown import stretched
 from jobs.watcher import replicas
+from jobs.watcher.barrier_events import Arrived, BarrierEvents
 from jobs.watcher.follower import Follower
 from jobs.watcher.inventory import Inventory
 from jobs.watcher.lease import Lease, LeaseLost
@@ -73,10 +75,11 @@ class Leader(Thread):
         self._listen("probe", partial(self._probe, api))
         self._listen("nodes", partial(watch, api, NODES, read_node, self._resigned))
         self._listen("pods", partial(watch, api, PODS, pod_reader, self._resigned))
+        barrier_events = BarrierEvents(api, lambda arrived: self._updates.put(("events", arrived)))
         next_heartbeat = 0.0
         while not self._resigned.is_set():
             errors = dict(self._errors)
-            follower.follow(self._write(self._next_batch()))
+            follower.follow(self._write(self._next_batch(), barrier_events))
             if time.monotonic() >= next_heartbeat or errors != self._errors:
                 self._heartbeat()
                 if not self._errors["probe"]:  # a cluster that is down is not asked for every log again and again
@@ -104,7 +107,7 @@ class Leader(Thread):
             self._resigned.wait(HEARTBEAT_SECONDS)
 
     def _next_batch(self) -> list[tuple[str, Any]]:
-        """An update that changes no job's state waits a moment for more, so that a burst is written in bulk."""
+        """An update that nothing hinges on waits a moment for more, so that a burst is written in bulk."""
         batch = []
         with suppress(Empty):
             batch.append(self._updates.get(timeout=HEARTBEAT_SECONDS))
@@ -114,21 +117,24 @@ class Leader(Thread):
                 batch.append(self._updates.get(timeout=max(deadline - time.monotonic(), 0)))
         return batch
 
-    def _write(self, batch: list[tuple[str, Any]]) -> list[int]:
+    def _write(self, batch: list[tuple[str, Any]], barrier_events: BarrierEvents) -> list[int]:
         """Returns the replicas that have started."""
         seen: list[Changed[ReplicaPod]] = []
         for source, update in batch:
             if isinstance(update, Health):
                 self._errors[source] = update.error
+            elif isinstance(update, Arrived):
+                seen.extend(barrier_events.arrive(update))
             elif source == "nodes":
                 self._inventory.update_nodes(update)
             else:
                 self._inventory.update_pods(update)
                 if isinstance(update, Listed):
                     replicas.record(self._lease, seen)
+                    barrier_events.forget()
                     seen = replicas.compare(self._lease, [pod for pod in update.items if isinstance(pod, ReplicaPod)])
                 elif isinstance(update.item, ReplicaPod):
-                    seen.append(update)
+                    seen.append(barrier_events.see(update))
         self._inventory.store(self._lease)
         return replicas.record(self._lease, seen)
 
@@ -157,6 +163,10 @@ def _can_wait(update: object) -> bool:
         return False
     if not isinstance(pod := update.item, ReplicaPod):
         return isinstance(pod, ForeignPod)
+    if pod.index >= SMALL_GANG:  # each write reads all of its gang's rows
+        return True
     if pod.status.reason in (INITIALIZED, AT_BARRIER):  # its gang may be waiting for it
+        return False
+    if pod.has_barrier and pod.status.reason == "ContainerCreating":  # from now on, an event may say so
         return False
     return not update.deleted and pod.status.state == ReplicaState.PENDING and not replicas.is_blocked(pod.status)
