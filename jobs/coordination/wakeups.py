@@ -1,7 +1,7 @@
 """Everything that is sent through Redis. Messages go out after the commit. A lost one only delays work."""
 
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
 from typing import TypeVar
 
 from celery import current_app
@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 CHANNELS = "slipway:live:"
 _PASS_WANTED = "slipway:pass-wanted"
+_take_advance: Callable[[int], bool] | None = None
 
 
 def schedule() -> None:
@@ -38,7 +39,16 @@ def pass_begins() -> None:
 
 def advance(cluster_id: int, delay: float | None = None) -> None:
     """Have a worker take the next step of this cluster's due attempts."""
-    _send_task("advance", cluster_id, delay=delay)
+    if delay or not _take_advance:
+        _send_task("advance", cluster_id, delay=delay)
+    else:
+        transaction.on_commit(partial(_advance_here, _take_advance, cluster_id))
+
+
+def advance_in_this_process(take: Callable[[int], bool]) -> None:
+    """`take` is offered each wake-up for a cluster first. Those that it declines go through Redis."""
+    global _take_advance
+    _take_advance = take
 
 
 def reconcile_now(attempt_ids: Iterable[int], cluster_id: int) -> None:
@@ -103,6 +113,11 @@ def redis() -> Redis:
 def call(function: Callable[[], T]) -> T | None:
     """Every use of `redis()` goes through this. None if Redis does not answer, and at once if it has timed out."""
     return _breaker(redis()).call(function)
+
+
+def _advance_here(take: Callable[[int], bool], cluster_id: int) -> None:
+    if not take(cluster_id):
+        _send_task("advance", cluster_id)
 
 
 def _send_task(name: str, *args: int, delay: float | None = None) -> None:

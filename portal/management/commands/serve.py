@@ -10,7 +10,9 @@ from django.core.management import BaseCommand, CommandError, call_command
 from django.db import OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
 
+from jobs.coordination import wakeups
 from jobs.coordination.heartbeat import watcher_heartbeat
+from jobs.reconciler.standby import Standby
 from portal.celery import app
 from portal.uvicorn_options import WEBSOCKET_OPTIONS
 
@@ -44,6 +46,8 @@ class Command(BaseCommand):
         else:
             (signals.task_success if process == "worker" else signals.after_task_publish).connect(touch)
             os.environ["CELERY_SKIP_CHECKS"] = "1"  # Django's system checks would import every view
+            if process == "worker":
+                wakeups.advance_in_this_process(Standby().take)
             app.start(["--quiet", *(_WORKER if process == "worker" else _BEAT).split()])
 
 
