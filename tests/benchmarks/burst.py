@@ -20,12 +20,12 @@ from tests.e2e.sandbox import Sandbox
 from tests.e2e.waiting import wait_for
 
 JOBS, NODES = 1000, 16
-_SET_UP = f"""
+_SET_UP = """
 kind = GpuType.objects.create(name="simulated")
-shape = dict(gpu_type=kind, node_gpus=64, node_cpu=10**6, node_memory=2**40, max_nodes={NODES}, node_selector={LABELS})
+shape = dict(gpu_type=kind, node_gpus=64, node_cpu=10**6, node_memory=2**40, max_nodes={nodes}, node_selector={labels})
 Cluster.objects.get(name="onprem").pools.create(name="simulated", **shape)
 for number in range(10):
-    Team.objects.create(slug=f"burst-{{number}}").quotas.create(gpu_type=kind, limit=100)
+    Team.objects.create(slug=f"burst-{{number}}").quotas.create(gpu_type=kind, limit={limit})
 """
 
 
@@ -34,29 +34,34 @@ def run(rounds=3):
     return compared(ours, plain) | {"each_burst": costs}
 
 
+def add_pool(sandbox, nodes=NODES, limit=100):
+    """Of the simulated nodes, with ten teams that may each use `limit` of its GPUs."""
+    sandbox.shell(_SET_UP.format(nodes=nodes, labels=LABELS, limit=limit))
+    usable = "SELECT 1 FROM jobs_node WHERE name LIKE 'simulated-%' AND ready AND schedulable"
+    wait_for(lambda: len(sql(sandbox, usable)) == nodes)
+
+
 def _plainly():
     """The portal has no pool of these nodes, so it does not slow its own baseline."""
-    with _rig() as rig:
+    with own_rig() as rig:
         return _time(rig, lambda _: rig.create_plain_job(1, nodeSelector=LABELS))
 
 
 def _through_slipway():
-    with _rig() as rig:
+    with own_rig() as rig:
         sandbox, roles = rig.sandbox, workers(cpu="10m", memory="8Mi")
-        sandbox.shell(_SET_UP)
-        usable = "SELECT 1 FROM jobs_node WHERE name LIKE 'simulated-%' AND ready AND schedulable"
-        wait_for(lambda: len(sql(sandbox, usable)) == NODES)
+        add_pool(sandbox)
         submit, before = Submitter(sandbox, "burst"), _spent(sandbox)
         seconds = _time(rig, lambda number: submit(["true"], roles, user="admin", team=f"burst-{number % 10}").id)
         return seconds, {name: round(after - before[name], 1) for name, after in _spent(sandbox).items()}
 
 
 @contextmanager
-def _rig():
+def own_rig(nodes=NODES):
     with (
         tempfile.TemporaryDirectory() as home,
         Sandbox.started(Path(home)) as sandbox,
-        simulated_nodes(rig := Rig(sandbox), NODES),
+        simulated_nodes(rig := Rig(sandbox), nodes),
     ):
         yield rig
 

@@ -40,10 +40,10 @@ class Rig:
         wait_for(lambda: self.count(job, stage) >= pods, 300, every=0.05)
         return max(self._seen[job, stage].values())
 
-    def create_plain_job(self, pods, name=None, **pod):
+    def create_plain_job(self, pods, name=None, command=("true",), **pod):
         name = name or _new_name()
         labels = {"plain": name, "bench": "plain"}
-        container = {"name": "main", "image": self.sandbox.busybox_image, "command": ["true"]}
+        container = {"name": "main", "image": self.sandbox.busybox_image, "command": command}
         pod |= {"restartPolicy": "Never", "containers": [container | {"resources": {"limits": {GPU: "1"}}}]}
         job = {"completionMode": "Indexed", "completions": pods, "parallelism": pods, "backoffLimitPerIndex": 0}
         job["template"] = {"metadata": {"labels": labels}, "spec": pod}
@@ -51,13 +51,17 @@ class Rig:
         self.cluster.post(f"/apis/batch/v1/namespaces/{NAMESPACE}/jobs", json=body)
         return name
 
-    def time_plain(self):
-        self.await_calm()
-        name, began = _new_name(), time.perf_counter()
+    def create_plain_gang(self, command=("true",)):
+        name = _new_name()
         metadata = {"name": name, "labels": {"bench": "plain"}}
         body = {"metadata": metadata, "spec": {"clusterIP": "None", "selector": {"plain": name}}}
         self.cluster.post(f"/api/v1/namespaces/{NAMESPACE}/services", json=body)
-        self.create_plain_job(2, name, subdomain=name)
+        return self.create_plain_job(2, name, command, subdomain=name)
+
+    def time_plain(self):
+        self.await_calm()
+        began = time.perf_counter()
+        name = self.create_plain_gang()
         seconds = self.when(name, "existing", 2) - began
         self.when(name, "Succeeded", 2)
         self.remove_plain()
