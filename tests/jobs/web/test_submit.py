@@ -112,7 +112,9 @@ def test_a_copied_command_passes_the_spec_through_a_shell_unchanged(kind, tmp_pa
     assert not any(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("text", ["\0", "[" * 2000, '{"a": 1}', "[[1]]", '["\\ud800"]', "9" * 5000])
+@pytest.mark.parametrize(
+    "text", ["\0", "[" * 2000, "[" * 1200 + "]" * 1200, '{"a": 1}', "[[1]]", '["\\ud800"]', "9" * 5000]
+)
 def test_no_text_in_any_field_is_a_server_error(client, ada, text):
     for path in FIELDS:
         if not path.startswith(("roles.ps", "roles.chief", "roles.evaluator")):
