@@ -14,18 +14,16 @@ from jobs.metrics import consumer
 from jobs.models import Cluster, Installation
 from jobs.preflight import running as preflights
 from jobs.reconciler import dispatch, maintenance, sampling
-from jobs.scheduling.pacing import Pacer
 from jobs.storage import retention
 from jobs.sweeps import advancing
 from jobs.tensorboard import opening as tensorboards
 from quotas import budgets, lost_access
 
-_pacer = Pacer()
-
 
 @shared_task
 def schedule() -> None:
-    _pacer.run_pass()
+    """Only processes of an earlier release send this."""
+    wakeups.schedule()
 
 
 @shared_task
@@ -75,10 +73,9 @@ def notify() -> None:
 
 @shared_task
 def tick() -> None:
-    """Repeats every wake-up that may have been lost."""
+    """Repeats every wake-up that may have been lost. The scheduler has a timer of its own."""
     if not Installation.claim_tick(timezone.now()):
         return
-    wakeups.schedule()
     dispatch.wake_clusters()
     scaling.wake_pools(only_unsettled=True)
     preflights.wake()

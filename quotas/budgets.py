@@ -84,9 +84,9 @@ def budgets_of(teams: Iterable[Team], now: datetime) -> list[Budget]:
     return sorted(found, key=lambda budget: (budget.team.slug, budget.gpu_type or ""))
 
 
-def exhausted(now: datetime) -> dict[tuple[int, str | None], str]:
-    """The message of each spent budget, by team id and GPU type. It takes one query if no team has a budget."""
-    budgets = budgets_of(_teams_with_budgets(), now)
+def exhausted(now: datetime, teams: Iterable[Team] | None = None) -> dict[tuple[int, str | None], str]:
+    """The message of each spent budget of those teams, or of all, by team id and GPU type."""
+    budgets = budgets_of(_teams_with_budgets() if teams is None else teams, now)
     return {(budget.team.pk, budget.gpu_type): budget.message for budget in budgets if budget.exhausted}
 
 

@@ -1,4 +1,5 @@
 import os
+from importlib import import_module
 
 from django.apps import apps
 from django.db.backends.signals import connection_created
@@ -19,5 +20,10 @@ def _forget_content_types(**_):
     apps.get_model("contenttypes.ContentType").objects.clear_cache()
 
 
+def _stand_in_for_the_scheduler(**_):
+    import_module("tests.scheduler").stand_in()
+
+
+connection_created.connect(_stand_in_for_the_scheduler)
 if "SLIPWAY_WEB_PROCESS" in os.environ:
     connection_created.connect(_forget_content_types)

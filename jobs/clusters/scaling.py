@@ -16,15 +16,24 @@ def scale(pool_id: int) -> None:
         pool = Pool.objects.select_related("cluster").filter(pk=pool_id).first()
         if not held or not pool or not pool.cluster.is_reachable():
             return
-        error = ""
-        try:
-            scaler_of(pool).resize(pool)
-        except ClusterError as failure:
-            error = str(failure)
-        if error != pool.scaler_error:
-            Pool.objects.filter(pk=pool_id).update(scaler_error=error)
-            code = ScalingEvent.Code.ERROR if error else ScalingEvent.Code.RECOVERED
-            pool.scaling_events.create(code=code, message=error or "The scaler works again.")
+        if not pool.management_cluster or pool.management_cluster.is_reachable():
+            return _resize(pool)
+        # If it hangs, each of its pools would take one of the worker's threads.
+        with try_lock(f"pools managed by {pool.management_cluster_id}") as is_first:
+            if is_first:
+                _resize(pool)
+
+
+def _resize(pool: Pool) -> None:
+    error = ""
+    try:
+        scaler_of(pool).resize(pool)
+    except ClusterError as failure:
+        error = str(failure)
+    if error != pool.scaler_error:
+        Pool.objects.filter(pk=pool.pk).update(scaler_error=error)
+        code = ScalingEvent.Code.ERROR if error else ScalingEvent.Code.RECOVERED
+        pool.scaling_events.create(code=code, message=error or "The scaler works again.")
 
 
 def wake_pools(*, only_unsettled: bool) -> None:

@@ -34,6 +34,13 @@ def wait_for_transaction(name: str) -> None:
     lock_for_transaction(f"{name}:0")
 
 
+def end_session_if_silent(seconds: int) -> None:
+    """From now on, PostgreSQL closes this connection if it is unused for so long. That frees all of its locks."""
+    timeouts = ["idle_session_timeout", "idle_in_transaction_session_timeout", "tcp_user_timeout"]
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT set_config(name, %s, false) FROM unnest(%s::text[]) AS name", [f"{seconds}s", timeouts])
+
+
 def _call(function: str, key: str) -> bool:
     with connection.cursor() as cursor:
         cursor.execute(f"SELECT {function}(hashtextextended(%s, 0))", [key])

@@ -19,22 +19,22 @@ from jobs.models import Attempt, Job
 T = TypeVar("T")
 
 CHANNELS = "slipway:live:"
-_PASS_WANTED = "slipway:pass-wanted"
 _take_advance: Callable[[int], bool] | None = None
+PASS_WANTED = "slipway:scheduler:wake-ups"
 
 
 def schedule() -> None:
-    def send() -> None:
-        # Wake-ups are merged: no second task is sent until the first one's pass begins.
-        if redis().set(_PASS_WANTED, 1, nx=True, ex=5):
-            current_app.send_task("jobs.tasks.schedule")
-
-    _after_commit(send)
+    """Wake-ups are merged: the list holds one at most, which the scheduler takes before its pass begins."""
+    _after_commit(lambda: push(PASS_WANTED, "", keep=1))
 
 
-def pass_begins() -> None:
-    """Call before the snapshot: whatever changes from now on asks for another pass."""
-    call(lambda: redis().delete(_PASS_WANTED))
+def push(key: str, value: str, *, keep: int) -> None:
+    """Appends to a list, which keeps only its newest values, and those for a minute."""
+    with redis().pipeline() as pipeline:
+        pipeline.rpush(key, value)
+        pipeline.ltrim(key, -keep, -1)
+        pipeline.expire(key, 60)
+        pipeline.execute()
 
 
 def advance(cluster_id: int, delay: float | None = None) -> None:

@@ -1,9 +1,9 @@
 """Into the queue, through it and out of it. A scheduling pass handles thousands of jobs, so these write in bulk."""
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from operator import attrgetter
 from typing import Any
 
 from django.db import connection, transaction
@@ -20,6 +20,10 @@ _QUEUE_FIELDS = [
     *("state", "reason_code", "reason_message", "line", "place", "estimated_start", "start_is_promised"),
     *("not_before", "was_idle", "attempt_count", "event_count"),
 ]
+_SAVE_ALL = f"""
+UPDATE jobs_job SET {", ".join(f"{field} = saved.{field}" for field in _QUEUE_FIELDS)}
+FROM json_populate_recordset(NULL::jobs_job, %s) AS saved WHERE jobs_job.id = saved.id
+"""
 
 
 @dataclass(frozen=True)
@@ -135,8 +139,8 @@ def _lock_queued(ids: Iterable[str]) -> dict[str, Job]:
 
 def _save_all(jobs: list[Job], events: list[Event]) -> None:
     # Not bulk_update, which builds a CASE over all rows for each field and is many times slower.
-    update = f"UPDATE {Job._meta.db_table} SET {', '.join(f'{field} = %s' for field in _QUEUE_FIELDS)} WHERE id = %s"
+    rows = [{field: getattr(job, field) for field in ("id", *_QUEUE_FIELDS)} for job in jobs]
     with connection.cursor() as cursor:
-        cursor.executemany(update, list(map(attrgetter(*_QUEUE_FIELDS, "id"), jobs)))
+        cursor.execute(_SAVE_ALL, [json.dumps(rows, default=str)])
     Event.objects.bulk_create(events)
     wakeups.announce(jobs)

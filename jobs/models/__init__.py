@@ -1,5 +1,6 @@
 from jobs.models.accounting import NodePeriod, PoolPeriod, PoolTotal, TeamTotal, WasteTotal
 from jobs.models.attempts import Attempt, Hold, LogChunk, MetricPoint, Replica
+from jobs.models.changes import InputChange
 from jobs.models.clusters import Cluster, Installation, Node, Pool, ScalingEvent, TeamAccess
 from jobs.models.code import Blob, Code, CodeChunk
 from jobs.models.connections import AccessGrant, Connection
@@ -31,6 +32,7 @@ __all__ = [
     "GpuTime",
     "Hold",
     "IdleFlag",
+    "InputChange",
     "Installation",
     "Job",
     "LogChunk",

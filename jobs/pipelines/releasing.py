@@ -5,17 +5,18 @@ from collections import defaultdict
 from django.db.models import Q, QuerySet
 
 from jobs import lifecycle
-from jobs.models import Dependency, Job, Sweep
+from jobs.models import Dependency, Sweep
 from jobs.pipelines import progress
 from slipway.states import FINAL, State
 
 _LARGE = ("spec", "original_spec", "demand")
 
 
-def release_due() -> None:
-    """The first step of a scheduling pass, under its lock. A job that it ends asks for the next pass."""
-    if not Job.objects.filter(state=State.QUEUED, awaits_dependencies=True).exists():
-        return
+def release_due() -> bool:
+    """The first step of a scheduling pass, under its lock. Returns whether any job was changed.
+
+    A job that it ends asks for the next pass.
+    """
     due = list(_unmet().filter(Q(on_job__state__in=FINAL) | Q(on_job=None)))
     met, never = [], dict[str, str]()
     for dependency, standing in zip(due, progress.standings(due), strict=True):
@@ -24,7 +25,7 @@ def release_due() -> None:
         elif standing.is_met:
             met.append(dependency)
     if not met and not never:
-        return
+        return False
     Dependency.objects.filter(pk__in=[dependency.pk for dependency in met]).update(is_met=True)
     advanced = {dependency.job_id: dependency.job.team_id for dependency in met if dependency.job_id not in never}
     left = defaultdict(list)
@@ -38,6 +39,7 @@ def release_due() -> None:
     for sweep_id, why in {one.job.sweep_id: never[one.job_id] for one in due if one.job_id in never}.items():
         searching = Sweep.objects.filter(pk=sweep_id or "", to_create__gt=0)
         searching.update(to_create=0, note=f"The search has ended before its count. {why}")
+    return True
 
 
 def _unmet() -> QuerySet[Dependency]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import Any
 
-from jobs.models import Replica
 from jobs.scheduling.planner.demand import SizedGang
 from jobs.scheduling.planner.model import NEVER
 
@@ -12,8 +12,8 @@ def to_datetime(time: float | None) -> datetime | None:
     return None if time is None or time == NEVER else datetime.fromtimestamp(time, UTC)
 
 
-def replica_rows(gang: SizedGang, nodes: Sequence[str], charged_gpus: Sequence[int]) -> list[Replica]:
+def replica_fields(gang: SizedGang, nodes: Sequence[str], charged_gpus: Sequence[int]) -> list[dict[str, Any]]:
     return [
-        Replica(role=role, index=number, node=node, charged_gpus=charged, **size._asdict())
+        {"role": role, "index": number, "node": node, "charged_gpus": charged, **size._asdict()}
         for (role, number, size), node, charged in zip(gang.replicas, nodes, charged_gpus, strict=True)
     ]

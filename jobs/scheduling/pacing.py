@@ -1,27 +1,18 @@
-"""Pauses after slow passes in a burst of submissions, so that jobs are batched and their launches can proceed."""
+"""Keeps the scheduler from taking the worker's time. A lone job meets no pause, and a burst is handled in batches."""
 
-import time
-from threading import Lock
+from dataclasses import dataclass
 
-from jobs.scheduling.passes import run_pass
-
-_CHEAP_SECONDS = 0.025
-_MAX_PAUSE_SECONDS = 1
+_SHARE = 0.1  # of a core
+_CREDIT_SECONDS = 3  # it may save up its share of so long
+_LONGEST_PAUSE_SECONDS = 0.5
 
 
-def pause_after(cpu_seconds: float, new_jobs: int, previous_new_jobs: int) -> float:
-    """Seconds to pause. It takes two passes in a row with new jobs to count as a burst."""
-    if not (new_jobs and previous_new_jobs):
-        return 0
-    return min(max(20 * (cpu_seconds - _CHEAP_SECONDS), 0), _MAX_PAUSE_SECONDS)
-
-
+@dataclass
 class Pacer:
-    def __init__(self) -> None:
-        self._lock, self._new_jobs = Lock(), 0
+    """A token bucket of CPU time. Times are those of `time.monotonic`."""
 
-    def run_pass(self) -> None:
-        with self._lock:
-            began, previous = time.thread_time(), self._new_jobs
-            self._new_jobs = run_pass()
-            time.sleep(pause_after(time.thread_time() - began, self._new_jobs, previous))
+    resume_at: float = 0
+
+    def spend(self, cpu_seconds: float, now: float) -> None:
+        paid_at = max(self.resume_at, now - _CREDIT_SECONDS) + cpu_seconds / _SHARE
+        self.resume_at = min(paid_at, now + _LONGEST_PAUSE_SECONDS)

@@ -1,4 +1,4 @@
-"""One scheduling pass: load a snapshot, call the planner and store its decisions, in one transaction."""
+"""One scheduling pass: refresh the cache, call the planner and store its decisions, in one transaction."""
 
 from datetime import datetime
 
@@ -8,49 +8,56 @@ from django.utils import timezone
 
 from jobs import lifecycle
 from jobs.coordination import locks, wakeups
-from jobs.models import Attempt, Hold, Installation, Job, Node, Pool
+from jobs.models import Attempt, Hold, Installation, Job, Node, Pool, Replica
 from jobs.pipelines import releasing
-from jobs.scheduling import conversions, snapshot
+from jobs.scheduling import conversions
+from jobs.scheduling.cache import Cache
+from jobs.scheduling.job_rows import StoredReason
 from jobs.scheduling.planner import model
 from jobs.scheduling.planner.decisions import Plan, PoolTarget
 from jobs.scheduling.planner.lines import EXACT_PLACES
-from jobs.scheduling.planner.planning import plan
-from jobs.scheduling.snapshot import LoadedSnapshot, StoredReason
+from jobs.scheduling.planner.planning import decide, explain
 from slipway.states import State
 
 # How many jobs beyond EXACT_PLACES get a new reason in one pass. Admissions commit in the same transaction and must
 # not wait for a long queue to be rewritten, so the rest are left to the next pass, which follows at once.
 MAX_EXPLANATIONS_PER_PASS = 500
+# Explaining so many waits would be most of a pass, so the leader leaves it to its timed passes.
+LONG_QUEUE = 200
 
 
 @transaction.atomic
-def run_pass() -> int:
-    """Returns the number of newly submitted jobs that it saw."""
+def run_pass(cache: Cache | None = None, *, explain_long_queue: bool = True) -> bool:
+    """Without a cache, it reads everything. Returns whether each waiting job now has its current reason."""
+    cache = cache or Cache()
     locks.lock_for_transaction("schedule")
-    wakeups.pass_begins()
-    releasing.release_due()
-    now = timezone.now()
-    loaded = snapshot.load(now)
-    apply(plan(loaded.snapshot), loaded, now)
-    timing = {"scheduled_at": now, "pass_duration": timezone.now() - now}
+    began = timezone.now()
+    cache.refresh(began)
+    if cache.awaiting_dependencies and releasing.release_due():
+        cache.refresh(timezone.now())
+    snapshot = cache.snapshot()
+    cycle = decide(snapshot, cache.memo)
+    if explains := explain_long_queue or len(cycle.waiting) < LONG_QUEUE:
+        explain(cycle)
+    updates = _changed_explanations(cycle.plan, cache.reasons)
+    batch_size = MAX_EXPLANATIONS_PER_PASS + sum(explanation.place < EXACT_PLACES for explanation in updates)
+    _apply(cycle.plan, updates[:batch_size], snapshot, cache)
+    if cycle.plan.needs_another_pass or len(updates) > batch_size:
+        wakeups.schedule()
+    timing = {"scheduled_at": began, "pass_duration": timezone.now() - began}
     if not Installation.objects.filter(pk=1).update(**timing):
         Installation.objects.update_or_create(pk=1, defaults=timing)
-    return sum(stored.code == "submitted" for stored in loaded.stored_reasons.values())
+    return explains and len(updates) <= batch_size
 
 
-def apply(decided: Plan, loaded: LoadedSnapshot, now: datetime) -> None:
-    updates = _changed_explanations(decided, loaded)
-    batch_size = MAX_EXPLANATIONS_PER_PASS + sum(explanation.place < EXACT_PLACES for explanation in updates)
-    if decided.needs_another_pass or len(updates) > batch_size:
-        wakeups.schedule()
-    updates = updates[:batch_size]
-    old_holds = {hold.job_id: hold for hold in loaded.snapshot.holds}
+def _apply(decided: Plan, updates: list[lifecycle.Explanation], snapshot: model.Snapshot, cache: Cache) -> None:
+    old_holds = {hold.job_id: hold for hold in snapshot.holds}
     holds = [hold for hold in decided.holds if not _same(hold, old_holds.get(hold.job_id))]
     dropped_holds = old_holds.keys() - {hold.job_id for hold in decided.holds}
     unreported = _unreported_resize_waits(decided)
 
     unchanged = _lock(
-        loaded,
+        snapshot,
         [
             *(start.job.id for start in decided.starts),
             *(binding.attempt.job.id for binding in decided.bindings),
@@ -74,26 +81,28 @@ def apply(decided: Plan, loaded: LoadedSnapshot, now: datetime) -> None:
         lifecycle.end_yielding(_row_stub(settled))
     for bound, nodes, zone in decided.bindings:
         lifecycle.bind(_row_stub(bound), nodes, zone)
-    _admit(decided, loaded, unchanged)
+    _admit(decided, cache.pool_rows, unchanged)
     _store_holds([hold for hold in holds if hold.job_id in unchanged], dropped_holds)
     if updates:
         lifecycle.explain(updates)
     for target in decided.pool_targets:
-        _apply_pool_target(target, now)
+        _apply_pool_target(target, cache.read_at)
 
 
-def _lock(loaded: LoadedSnapshot, ids: list[str]) -> set[str]:
+def _lock(snapshot: model.Snapshot, ids: list[str]) -> set[str]:
     """Locks the jobs, and returns those that nobody has cancelled or resized since they were read.
 
     This cannot deadlock: other code locks one job or uses the same order, and a pass locks no other row before these.
     """
+    if not ids:
+        return set()
     locked = Job.objects.filter(pk__in=ids).select_for_update(no_key=True).order_by("pk")
     return {
         pk
         for pk, finished_at, cancelled, wanted in locked.values_list(
             "pk", "finished_at", "cancel_requested", "wanted_workers"
         )
-        if not finished_at and not cancelled and wanted == loaded.snapshot.jobs[pk].wanted_workers
+        if not finished_at and not cancelled and wanted == snapshot.jobs[pk].wanted_workers
     }
 
 
@@ -120,13 +129,15 @@ def _unreported_resize_waits(decided: Plan) -> list[tuple[Attempt, str, str]]:
     ]
 
 
-def _admit(decided: Plan, loaded: LoadedSnapshot, unchanged: set[str]) -> None:
+def _admit(decided: Plan, pools: dict[int, Pool], unchanged: set[str]) -> None:
     admissions = [
         lifecycle.Admission(
             job_id=start.job.id,
-            pool=loaded.pools[start.pool.id],
+            pool=pools[start.pool.id],
             zone=start.zone,
-            replicas=conversions.replica_rows(start.gang, start.nodes, start.charged_gpus),
+            replicas=[
+                Replica(**each) for each in conversions.replica_fields(start.gang, start.nodes, start.charged_gpus)
+            ],
             scaling=start.scaling,
             message=" ".join([start.message, *start.warnings]),
             notes=[dict(note) for note in start.notes],
@@ -140,19 +151,19 @@ def _admit(decided: Plan, loaded: LoadedSnapshot, unchanged: set[str]) -> None:
         lifecycle.admit(admissions)
 
 
-def _changed_explanations(decided: Plan, loaded: LoadedSnapshot) -> list[lifecycle.Explanation]:
+def _changed_explanations(decided: Plan, reasons: dict[str, StoredReason]) -> list[lifecycle.Explanation]:
     """The explanations that differ from the stored ones: exact places first, then new reason codes, then the rest."""
     updates = []
     for wait in decided.waits:
         start = conversions.to_datetime(wait.estimated_start)
-        stored = StoredReason(wait.code, wait.message, wait.place, start, wait.promised, wait.line)
-        if stored != loaded.stored_reasons[wait.job.id]:
-            updates.append(lifecycle.Explanation(wait.job.id, wait.code, wait.message, wait.place, *stored[3:]))
+        reason = (wait.code, wait.message, wait.place, start, wait.promised, wait.line)
+        if reason != reasons[wait.job.id]:
+            updates.append(lifecycle.Explanation(wait.job.id, *reason))
     return sorted(
         updates,
         key=lambda update: (
             update.place >= EXACT_PLACES,
-            update.code == loaded.stored_reasons[update.job_id].code,
+            update.code == reasons[update.job_id].code,
             update.place,
         ),
     )

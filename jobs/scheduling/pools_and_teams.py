@@ -1,17 +1,19 @@
-"""Loads the pools, nodes and teams of a snapshot."""
+"""Reads the pools, nodes and teams of a snapshot."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from decimal import Decimal
+from typing import NamedTuple
 
 from django.conf import settings
 
 from jobs import models
 from jobs.clusters import topology
 from jobs.scheduling.planner.demand import Size
-from jobs.scheduling.planner.model import Cluster, Node, Pool, Quota, Team
+from jobs.scheduling.planner.model import Cluster, Node, Pool, Quota, Refusal, Team
 from quotas import models as quota_models
-from slipway.states import Scaler
+from slipway.states import Retry, Scaler
 
 
 def pool_rows() -> dict[int, models.Pool]:
@@ -43,32 +45,69 @@ def pools(rows: Iterable[models.Pool], now: datetime) -> dict[int, Pool]:
     }
 
 
-def add_nodes(pools: dict[int, Pool]) -> None:
-    rows = models.Node.objects.filter(pool__in=pools).order_by("pk")
-    for *row, quarantined, problem, domains in rows.values_list(
-        *("pool_id", "name", "gpus", "cpu", "memory", "zone", "ready", "schedulable", "retiring"),
+def read_nodes(pools: Mapping[int, Pool], ids: Collection[int] | None = None) -> dict[int, dict[int, Node]]:
+    """Those nodes, or all, by their pool's id and their own."""
+    rows = models.Node.objects.filter(pool__in=pools) if ids is None else models.Node.objects.filter(pk__in=ids)
+    found: dict[int, dict[int, Node]] = {}
+    for pk, *row, quarantined, problem, domains in rows.values_list(
+        *("pk", "pool_id", "name", "gpus", "cpu", "memory", "zone", "ready", "schedulable", "retiring"),
         *("foreign_gpus", "empty_since", "unready_since", "quarantined", "problem", "domains"),
     ):
         pool_id, name, gpus, cpu, memory, zone, ready, schedulable, retiring, foreign, empty, unready = row
         size = Size(gpus, cpu, memory)
         node = Node(name, size, zone, ready, schedulable, retiring, foreign, _seconds(empty), _seconds(unready))
         node.quarantined, node.under_notice = quarantined, problem == models.NodeFault.Code.NOTICE
-        if domains:
+        if domains and pool_id in pools:
             node.domains = tuple(domains.get(level, "") for level in pools[pool_id].levels)
-        pools[pool_id].nodes.append(node)
+        found.setdefault(pool_id, {})[pk] = node
+    return found
 
 
-def describe_teams(teams: dict[int, Team], now: datetime, *, volumes: bool) -> None:
-    """Fills in the settings, quotas and cluster access of teams that have only their id so far."""
-    rows = quota_models.Team.objects.filter(pk__in=teams)
-    for pk, slug, paused, per_member, active, in_sessions, minimum in rows.values_list(
-        "pk", "slug", "paused", "max_gpus_per_member", "max_active_jobs", "max_session_gpus", "minimum_runtime"
-    ):
-        team = teams[pk]
-        team.slug, team.paused, team.max_gpus_per_member, team.max_active_jobs = slug, paused, per_member, active
-        team.max_session_gpus = in_sessions
-        team.minimum_runtime = minimum.total_seconds() if minimum else 0
-    for quota in quota_models.Quota.objects.filter(team__in=teams).order_by("gpu_type_id"):
+class ReadTeam(NamedTuple):
+    team: Team
+    row: quota_models.Team
+    has_budget: bool
+    valid_until: datetime | None  # when a raise or a refusal ends
+
+
+def read_teams(ids: Collection[int] | None, now: datetime) -> dict[int, ReadTeam]:
+    """Those teams, or all, with their quotas, access, volumes and refusals."""
+    rows = quota_models.Team.objects.in_bulk(ids)
+    teams = {pk: team_of(row) for pk, row in rows.items()}
+    budgeted = {pk for pk, row in rows.items() if row.monthly_budget is not None}
+    ends = defaultdict(list)
+    for quota in add_quotas_and_access(teams, now, volumes=True):
+        if quota.monthly_gpu_hours is not None:
+            budgeted.add(quota.team_id)
+        if quota.is_raised(now):
+            ends[quota.team_id].append(quota.raised_until)
+    for refusal in models.Refusal.objects.in_force(now).filter(team__in=teams).order_by("pk"):
+        scale_up_only = refusal.retry == Retry.SCALE_UP
+        teams[refusal.team_id].refusals[refusal.pool_id, refusal.job_id] = Refusal(refusal.message, scale_up_only)
+        if refusal.retry_at > now:
+            ends[refusal.team_id].append(refusal.retry_at)
+    return {
+        pk: ReadTeam(team, rows[pk], pk in budgeted, min(filter(None, ends[pk]), default=None))
+        for pk, team in teams.items()
+    }
+
+
+def team_of(row: quota_models.Team) -> Team:
+    return Team(
+        row.pk,
+        row.slug,
+        paused=row.paused,
+        max_gpus_per_member=row.max_gpus_per_member,
+        max_active_jobs=row.max_active_jobs,
+        max_session_gpus=row.max_session_gpus,
+        minimum_runtime=row.minimum_runtime.total_seconds() if row.minimum_runtime else 0,
+    )
+
+
+def add_quotas_and_access(teams: dict[int, Team], now: datetime, *, volumes: bool) -> list[quota_models.Quota]:
+    """Returns the rows of the quotas."""
+    quotas = list(quota_models.Quota.objects.filter(team__in=teams).order_by("gpu_type_id"))
+    for quota in quotas:
         teams[quota.team_id].quotas[quota.gpu_type_id] = Quota(quota.guarantee_at(now), quota.limit_at(now))
     accesses = models.TeamAccess.objects.filter(team__in=teams)
     for pk, cluster, allowed in accesses.values_list("team_id", "cluster__name", "allowed"):
@@ -77,6 +116,7 @@ def describe_teams(teams: dict[int, Team], now: datetime, *, volumes: bool) -> N
         claims = models.VolumeClaim.objects.filter(team__in=teams)
         for pk, cluster, volume in claims.values_list("team_id", "cluster__name", "volume_id"):
             teams[pk].volumes.setdefault(cluster, set()).add(volume)
+    return quotas
 
 
 def _cluster(row: models.Cluster, now: datetime) -> Cluster:

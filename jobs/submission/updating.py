@@ -10,7 +10,7 @@ from django.utils import timezone
 from jobs import lifecycle
 from jobs.coordination import locks
 from jobs.models import Attempt, Hold, Job
-from jobs.scheduling import snapshot
+from jobs.scheduling.cache import Cache
 from jobs.scheduling.planner.extending import longest_extension
 from jobs.submission.submitting import Conflict
 from quotas import budgets, days
@@ -93,7 +93,7 @@ def _check_budgets(job: Job, attempt: Attempt, left: timedelta, now: datetime) -
 def _check_promises(job: Job, limit: timedelta, added: timedelta, now: datetime) -> None:
     if not Hold.objects.exclude(start_by=None).exists():
         return
-    allowed = longest_extension(snapshot.load(now).snapshot, job.pk)
+    allowed = longest_extension(Cache.fresh(now).snapshot(), job.pk)
     if added.total_seconds() > allowed:
         most = format_duration(limit + timedelta(seconds=int(allowed)))
         raise Conflict(f"Its room is promised to a job that waits, so its max_runtime can be at most {most}.")

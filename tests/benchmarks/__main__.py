@@ -19,6 +19,7 @@ from tests.e2e.sandbox import Sandbox
 
 ON_A_SANDBOX = {name: name for name in ("idle", "latency", "recovery", "streams", "floods", "soak")}
 ON_A_SANDBOX |= {"sweep": "stopped_sweep", "keystroke": "keystroke", "tunnel": "tunnel", "start": "start"}
+ON_A_SANDBOX |= {"queue": "long_queue"}
 ON_A_DATABASE = {"history": "history", "pass": "scheduling_pass", "watcher": "large_cluster", "logs": "many_logs"}
 ON_A_DATABASE |= {"upload": "uploads", "neighbours": "neighbours"}
 MODULES = ON_A_SANDBOX | ON_A_DATABASE | {"burst": "burst", "week": "simulated_week", "faults": "faulty_week"}

@@ -9,8 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-import redis
-
 from tests.benchmarks.figures import PROCESSES, compared, cpu_seconds
 from tests.benchmarks.rig import Rig
 from tests.benchmarks.simulated_nodes import LABELS, simulated_nodes
@@ -75,6 +73,5 @@ def _time(rig, create):
 
 
 def _spent(sandbox):
-    with redis.Redis.from_url(sandbox.env["REDIS_URL"]) as counters:
-        passes = counters.info("commandstats")["cmdstat_del"]["calls"]  # a pass deletes one key, and nothing else any
-    return {"passes": passes} | {f"{name}_cpu_seconds": cpu_seconds(sandbox.pid(name)) for name in PROCESSES}
+    (row,) = sql(sandbox, "SELECT count(DISTINCT created_at) AS passes FROM jobs_attempt")  # those that admitted
+    return row | {f"{name}_cpu_seconds": cpu_seconds(sandbox.pid(name)) for name in PROCESSES}

@@ -5,7 +5,7 @@ from pathlib import Path
 PROCESSES = ("web", "worker", "beat", "watcher")
 
 
-def compared(ours, baseline):
+def compared(ours, baseline, digits=1):
     """In milliseconds, and as multiples of the baseline's median."""
     unit, median, p95 = statistics.median(baseline), statistics.median(ours), _p95(ours)
     return {
@@ -14,8 +14,8 @@ def compared(ours, baseline):
         "p95_ms": round(p95 * 1000, 1),
         "baseline_median_ms": round(unit * 1000, 1),
         "baseline_p95_ms": round(_p95(baseline) * 1000, 1),
-        "median_ratio": round(median / unit, 1),
-        "p95_ratio": round(p95 / unit, 1),
+        "median_ratio": round(median / unit, digits),
+        "p95_ratio": round(p95 / unit, digits),
     }
 
 

@@ -14,7 +14,9 @@ from django.utils import timezone
 from jobs import lifecycle
 from jobs.models import Attempt, Job, Node
 from jobs.scheduling import passes
+from jobs.scheduling.cache import Cache
 from jobs.scheduling.passes import run_pass
+from jobs.scheduling.planner import preemption
 from portal.accounts.models import User
 from quotas.models import Quota, Team
 from slipway.states import Cause
@@ -47,12 +49,25 @@ class Load:
             run_pass()
         _analyze()
 
-    def churn(self):
-        """Ten jobs end, victims are gone, and the queue is filled up again."""
-        running = list(Attempt.objects.filter(ended_at=None).order_by("pk").values_list("pk", flat=True))
-        self._release(Attempt.objects.filter(pk__in=self.random.sample(running, 10)))
-        self._release(Attempt.objects.filter(state="stopping", ended_at=None))
-        self._submit(len(self.teams) * 10 - self._waiting())
+    def change_ten(self):
+        """Five attempts end, those that were preempted first, and five jobs are submitted."""
+        attempts = Attempt.objects.filter(ended_at=None).order_by("pk").values_list("pk", flat=True)
+        ending = [*attempts.filter(state="stopping")[:5], *self.random.sample(list(attempts.filter(cause="")), 5)]
+        self._release(Attempt.objects.filter(pk__in=ending[:5]))
+        self._submit(5)
+
+    def settle(self):
+        """Until the teams that were under their guarantee have reclaimed it. At first, hundreds have yet to."""
+        cache, stopping = Cache(), Attempt.objects.filter(state="stopping", ended_at=None)
+        with mock.patch.object(preemption, "MAX_PLANS_PER_PASS", len(self.teams)):
+            for _ in range(20):
+                if not stopping.exists():
+                    break
+                self._release(stopping.all())
+                run_pass(cache, explain_long_queue=False)
+        while not run_pass(cache):
+            pass
+        _analyze()
 
     def counts(self):
         running = Attempt.objects.filter(ended_at=None).count()

@@ -1,26 +1,31 @@
-"""One scheduling pass on real PostgreSQL, at 7,500 simulated nodes and at a tenth of that. See `scheduling_load`."""
+"""A pass after ten changes against a whole pass, on PostgreSQL with 7,500 simulated nodes. See `scheduling_load`."""
 
+import os
 import time
+from collections import defaultdict
 
+from jobs.scheduling.cache import Cache
 from jobs.scheduling.passes import run_pass
-from tests.benchmarks.databases import use, use_copy
 from tests.benchmarks.figures import compared
 from tests.benchmarks.scheduling_load import Load
 
-SIZES = {"tenth": 100, "full": 1000}  # teams
+TEAMS = int(os.environ.get("SLIPWAY_BENCH_TEAMS", "1000"))
 
 
 def run(rounds=9):
-    loads, seconds, counts = {}, {name: [] for name in SIZES}, {}
-    for name, teams in SIZES.items():
-        use_copy(name)
-        loads[name] = Load(teams)
+    load = Load(TEAMS)
+    while_reclaiming = _compare(load, 3)
+    load.settle()
+    return {"settled": _compare(load, rounds), "while_many_reclaim": while_reclaiming} | load.counts()
+
+
+def _compare(load, rounds):
+    seconds = defaultdict(list)
     for _ in range(rounds):
-        for name in SIZES:
-            use(name)
-            loads[name].churn()
+        cache = Cache()
+        for name in ("whole", "timed", "woken"):
+            load.change_ten()
             began = time.perf_counter()
-            run_pass()
+            run_pass(cache, explain_long_queue=name != "woken")
             seconds[name].append(time.perf_counter() - began)
-            counts[name] = loads[name].counts()
-    return counts | compared(seconds["full"], seconds["tenth"])
+    return {name: compared(seconds[name], seconds["whole"], digits=2) for name in ("woken", "timed")}

@@ -58,7 +58,7 @@ def test_every_process_logs_json_and_nothing_else(server):
 
 @pytest.mark.parametrize(
     ("process", "silent"),
-    [("watcher", {"watcher"}), ("beat", {"worker", "scheduler"}), ("worker", {"worker", "scheduler"})],
+    [("watcher", {"watcher"}), ("beat", {"worker"}), ("worker", {"worker", "scheduler"})],
 )
 def test_a_dead_process_fails_readiness_and_its_own_check_but_pages_stay_up(server, process, silent):
     def silent_parts():
@@ -104,7 +104,9 @@ def test_a_scheduler_that_is_stuck_fails_readiness_though_its_worker_lives(serve
     finally:
         server.sql("ALTER TABLE elsewhere RENAME TO jobs_pool")
     failures = [json.loads(line) for line in server.log("worker").splitlines() if "jobs_pool" in line]
-    assert any(record["logger"].startswith("celery") and "Traceback" in record["exception"] for record in failures)
+    assert any(
+        record["logger"].startswith("jobs.scheduling") and "Traceback" in record["exception"] for record in failures
+    )
 
 
 @pytest.mark.parametrize("route", ["/healthz", "/readyz"])

@@ -43,18 +43,17 @@ def is_whole(log):
 def test_two_of_each_process_share_the_work(sandbox, submit):
     def logged(name):
         log = (sandbox.home / "logs" / f"{name}.log").read_text()
-        return {job.id for job in jobs if f"job={job.id} {'queued' if 'web' in name else 'starting'}: " in log}
+        return {job.id for job in jobs if f"job={job.id} {'queued' if 'web' in name else 'succeeded'}: " in log}
 
     jobs, copies = [], sandbox.copies("web") + sandbox.copies("worker")
     assert len(copies) == 4
     while not all(map(logged, copies)):
         sandbox.api().close()  # a connection stays with the web process that accepted it
         jobs.append(submit("echo once", workers(gpus=0), on="onprem"))
-        wait_for(lambda: jobs[-1]["attempts"])
+        jobs[-1].reach("succeeded")
         assert len(jobs) < 40
     assert not logged("worker") & logged("worker-2")
     for job in jobs:
-        job.reach("succeeded")
         assert (job.outcomes(), job.log()) == (["completed"], "once\n")
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from jobs.scheduling.planner.cycle_state import Candidate, CycleState
+from jobs.scheduling.planner.cycle_state import CycleState
+from jobs.scheduling.planner.memo import Candidate
 from jobs.scheduling.planner.model import Job
 from jobs.scheduling.planner.occupancy import ALREADY
 from jobs.scheduling.planner.pool_state import NodeState, first_fit
@@ -44,5 +45,6 @@ def _fits_without(job: Job, candidate: Candidate, avoided: list[NodeState]) -> b
 
 
 def _clear_search_caches(cycle: CycleState, changed: list[NodeState]) -> None:
+    cycle.note_change()
     for pool_state in cycle.pool_states.values() if changed else ():
         pool_state.clear_search_cache()

@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import Decimal
-from typing import NamedTuple
 
-from jobs.scheduling.planner import eligibility, fair_use
 from jobs.scheduling.planner.decisions import Plan, Reason
-from jobs.scheduling.planner.demand import Demand, Size, SizedGang, gang_of
+from jobs.scheduling.planner.demand import Size
+from jobs.scheduling.planner.memo import Candidate, JobClass, Memo
 from jobs.scheduling.planner.model import LOW, NEVER, Attempt, Hold, Job, Pool, Snapshot, Team
-from jobs.scheduling.planner.occupancy import AttemptUsage, Capacity
+from jobs.scheduling.planner.occupancy import ALREADY, AttemptUsage, Capacity
 from jobs.scheduling.planner.pool_state import Assignment, PoolState, new_nodes, requests_by_node
-from jobs.scheduling.planner.quota_limits import Charge, Limits
+from jobs.scheduling.planner.quota_limits import Charge
 from slipway.states import HoldKind, State, Yield
 
 # Added to the grace period: the portal needs time to begin a stop, and to see that the pods have ended.
@@ -20,21 +18,6 @@ STOP_MARGIN_SECONDS = 15
 STUCK_AFTER_SECONDS = 120
 # Room that is needed sooner than this is not lent: a job would have little time there before it had to yield.
 LEND_BEYOND_SECONDS = 2 * 3600
-
-
-class Candidate(NamedTuple):
-    """A pool that could run a job, with the job's gang sized for that pool's nodes."""
-
-    pool: Pool
-    pool_state: PoolState
-    gang: SizedGang
-    charged_gpus: int
-    rank: tuple[int, Decimal, Decimal]  # the job's preference, its cost and the pool's price; lower is better
-
-    @property
-    def takes_spare_room(self) -> bool:
-        """Whether the gang has no GPUs, on nodes that have."""
-        return not self.gang.gpus and self.pool.shape.gpus > 0
 
 
 @dataclass(frozen=True)
@@ -55,14 +38,17 @@ class ActiveHold:
 
 
 class CycleState:
-    def __init__(self, snapshot: Snapshot, plan: Plan) -> None:
+    def __init__(self, snapshot: Snapshot, plan: Plan, memo: Memo | None = None) -> None:
+        self._memo = memo = memo or Memo()
+        memo.rewind(snapshot)
         self.snapshot, self.now = snapshot, snapshot.now
         self.stop_time = snapshot.stop_grace + STOP_MARGIN_SECONDS
         self.stopped_by = self.now + self.stop_time  # when an attempt that is stopped now will have ended
         self.plan = plan
-        self.limits = Limits()
-        self.pool_states = {pool.id: PoolState(pool, self.now) for pool in snapshot.pools}
-        self.usages: dict[str, AttemptUsage] = {}  # by job id
+        self.limits, self.pool_states = memo.limits, memo.pool_states
+        self.usages = memo.usages  # by job id
+        self.version = 0  # rises with each change that could let a job fare differently
+        self.closed: set[int] = set()  # the `pools_key` of classes that are known to find nothing, until a pool changes
         self.low_priority_usages: dict[Team, list[AttemptUsage]] = {}
         self.idle_usages: dict[Team, list[AttemptUsage]] = {}
         self.usages_yielding_to: dict[str, list[AttemptUsage]] = {}  # by the id of the job in whose room they run
@@ -72,29 +58,32 @@ class CycleState:
         self.holds: dict[str, ActiveHold] = {}  # by job id
         self.reservations: dict[PoolState, ActiveHold] = {}  # at most one per pool
         self.recoveries: dict[str, ActiveHold] = {}  # by job id
-        self._fitting: dict[Demand, list[Candidate]] = {}
-        self._candidates: dict[Job, list[Candidate]] = {}
         for attempt in snapshot.attempts:
-            self._add_attempt(attempt)
+            self._index(self.usages.get(attempt.job.id) or self._add_attempt(attempt))
+        self.pending = [job for job in snapshot.jobs.values() if job.queued or job.wanted_workers]
+        self.waiting: list[Job] = []  # the queued jobs that did not start, in the order in which they were considered
+        # The ids of the jobs that have been admitted, or have had a hold, a refusal or attempts that yield to them.
+        refused = (pk for team in {job.team for job in self.pending} for _, pk in team.refusals if pk)
+        admitted = (job.id for job in self.pending if job.id in self.usages)
+        self.singled_out = {*self.usages_yielding_to, *refused, *admitted}
         for pool_state in self.pool_states.values():
             pool_state.build_index()
 
     # Queries
 
+    def class_of(self, job: Job) -> JobClass:
+        return self._memo.classes.get(job) or self._memo.classify(job)
+
     def candidates(self, job: Job) -> list[Candidate]:
         """The pools that could run the job if they were empty, best first."""
-        if job not in self._candidates:
-            self._candidates[job] = [
-                candidate
-                for candidate in self._pools_that_fit(job.demand)
-                if eligibility.permits(job.team, job.demand, candidate.gang.gpus, candidate.pool)
-            ]
-        return self._candidates[job]
+        return self.class_of(job).candidates
 
     def available_candidates(self, job: Job) -> list[Candidate]:
         """The candidates that no blocker rules out now. Free capacity and quota are not checked."""
         if self.job_blocker(job):
             return []
+        if not (job.team.spent_budgets or job.team.refusals):
+            return self.class_of(job).accepting
         return [candidate for candidate in self.candidates(job) if not self.pool_blocker(job, candidate)]
 
     def job_blocker(self, job: Job) -> tuple[Reason, str] | None:
@@ -162,6 +151,10 @@ class CycleState:
 
     # Changes
 
+    def note_change(self) -> None:
+        self.version += 1
+        self.closed.clear()
+
     def admit(
         self, job: Job, candidate: Candidate, assignment: Assignment, *, over_limit: bool, yields_to: Sequence[str]
     ) -> None:
@@ -169,15 +162,21 @@ class CycleState:
         until = self.latest_end(job, pool, State.SCALING if new_nodes(assignment) else State.STARTING, self.now)
         usage = AttemptUsage(job, pool, pool.gpu_type, gpus if over_limit else candidate.charged_gpus, gpus, until)
         self._charge(usage)
+        self._index(usage)
+        usage.yields = _why_it_yields(usage, over_limit, yields_to)
         self._add_yielding(usage, over_limit, yields_to)
+        self.singled_out.update((job.id, *yields_to))
+        self.note_change()
         candidate.pool_state.place(usage, requests_by_node(candidate.gang.sizes, assignment))
 
     def mark_stopping(self, usage: AttemptUsage) -> None:
         usage.stopping, usage.until = True, min(usage.until, self.stopped_by)
+        usage.valid_until = ALREADY
+        self.note_change()
         self.limits.active_gpus[usage.job.team, usage.gpu_type] -= usage.gpus
         self.pool_states[usage.pool.id].clear_search_cache()
         for capacity in usage.capacities:
-            capacity.free_at_cache.clear()
+            capacity.clear_caches()
 
     def add_hold(self, hold: ActiveHold) -> None:
         job, candidate = hold.job, hold.candidate
@@ -186,6 +185,8 @@ class CycleState:
         for capacity, size in self.needs(job, candidate, hold.assignment):
             capacity.add_hold(job.id, since, size, is_open=self.is_open(hold))
         self.holds[job.id] = hold
+        self.singled_out.add(job.id)
+        self.note_change()
         if hold.kind == HoldKind.RESERVATION:
             self.reservations[candidate.pool_state] = hold
         elif hold.kind == HoldKind.RECOVERY:
@@ -198,6 +199,7 @@ class CycleState:
         for capacity, _ in self.needs(job, candidate, hold.assignment):
             capacity.remove_hold(job.id)
         del self.holds[job.id]
+        self.note_change()
         if hold.kind == HoldKind.RESERVATION:
             del self.reservations[candidate.pool_state]
         elif hold.kind == HoldKind.RECOVERY:
@@ -213,69 +215,58 @@ class CycleState:
         nodes = requests_by_node(candidate.gang.sizes, assignment)
         return [*nodes.items(), *self.charges(job, candidate, over_limit=over_limit)]
 
-    def _add_attempt(self, attempt: Attempt) -> None:
+    def _add_attempt(self, attempt: Attempt) -> AttemptUsage:
         job, pool = attempt.job, attempt.pool
         until = self.latest_end(job, pool, attempt.state, attempt.kept_until or attempt.since)
-        is_kept = attempt.kept_until is not None and attempt.kept_until > self.now
+        kept_until = attempt.kept_until or ALREADY
+        is_kept = kept_until > self.now
+        valid_until = kept_until if is_kept else until
         if until < self.now - STUCK_AFTER_SECONDS or not pool.cluster.reachable:
             until = NEVER
         elif until <= self.now:
             until = self.now + STOP_MARGIN_SECONDS
         gpus = sum(replica.size.gpus for replica in attempt.replicas)
         counted = gpus if attempt.over_limit else max(gpus, attempt.charged_gpus)
-        stopping, idle = attempt.state == State.STOPPING and not is_kept, attempt.idle or is_kept
-        usage = AttemptUsage(job, pool, attempt.gpu_type, counted, gpus, until, attempt, stopping)
+        stopping = attempt.state == State.STOPPING and not is_kept
+        usage = AttemptUsage(job, pool, attempt.gpu_type, counted, gpus, until, attempt, stopping, None, valid_until)
+        if attempt.idle or is_kept:
+            usage.yields = Yield.IDLE
+        elif attempt.over_limit or attempt.yields_to or not gpus:
+            usage.yields = _why_it_yields(usage, attempt.over_limit, attempt.yields_to)
         self._charge(usage)
-        if idle or attempt.over_limit or attempt.yields_to or not gpus:
-            self._add_yielding(usage, attempt.over_limit, attempt.yields_to, idle=idle)
         nodes = self.pool_states[pool.id].nodes
         for replica in attempt.replicas:
             if replica.node in nodes:
                 nodes[replica.node].use(usage, replica.size)
+            else:
+                usage.valid_until = ALREADY  # the node may come
+        return usage
 
     def _charge(self, usage: AttemptUsage) -> None:
         self.usages[usage.job.id] = usage
-        self.pool_states[usage.pool.id].usages.append(usage)
         for limit, amount in self.limits.charges(usage.job, usage.gpu_type, usage.gpus):
             limit.use(usage, amount)
-        if usage.job.priority == LOW:
-            self.low_priority_usages.setdefault(usage.job.team, []).append(usage)
         if not usage.stopping:
             self.limits.active_gpus[usage.job.team, usage.gpu_type] += usage.gpus
 
-    def _add_yielding(
-        self, usage: AttemptUsage, over_limit: bool, yields_to: Sequence[str], *, idle: bool = False
-    ) -> None:
-        no_gpus = not usage.real_gpus and usage.pool.shape.gpus > 0
-        reason = Yield.of(over_limit=over_limit, no_gpus=no_gpus, reserved=bool(yields_to))
-        usage.yields = Yield.IDLE if idle else reason
+    def _index(self, usage: AttemptUsage) -> None:
+        self.pool_states[usage.pool.id].usages.append(usage)
+        if usage.job.priority == LOW:
+            self.low_priority_usages.setdefault(usage.job.team, []).append(usage)
+        if usage.yields and usage.attempt:
+            self._add_yielding(usage, usage.attempt.over_limit, usage.attempt.yields_to)
+
+    def _add_yielding(self, usage: AttemptUsage, over_limit: bool, yields_to: Sequence[str]) -> None:
         if usage.yields not in (None, Yield.RESERVED):
             self.pool_states[usage.pool.id].yielding.append(usage)
-        if idle:
+        if usage.yields == Yield.IDLE:
             self.idle_usages.setdefault(usage.job.team, []).append(usage)
         if over_limit:
             self.limits.teams_over_limit.add(usage.job.team)
         for job_id in yields_to:
             self.usages_yielding_to.setdefault(job_id, []).append(usage)
 
-    def _pools_that_fit(self, demand: Demand) -> list[Candidate]:
-        if demand not in self._fitting:
-            candidates = [
-                _candidate(demand, pool_state)
-                for pool_state in self.pool_states.values()
-                if not eligibility.excluded_by_spec(demand, pool_state.pool)
-                and not eligibility.too_small(demand, pool_state.pool)
-            ]
-            self._fitting[demand] = sorted(candidates, key=lambda candidate: candidate.rank)
-        return self._fitting[demand]
 
-
-def _candidate(demand: Demand, pool_state: PoolState) -> Candidate:
-    pool = pool_state.pool
-    gang = gang_of(demand.roles, pool.shape, demand.within)
-    charged = sum(fair_use.charged_gpus(gang, pool))
-    if not demand.gpus:
-        preference = int(pool.shape.gpus > 0)
-    else:
-        preference = demand.gpu_types.index(pool.gpu_type) if demand.gpu_types else 0
-    return Candidate(pool, pool_state, gang, charged, (preference, pool.price * charged, pool.price))
+def _why_it_yields(usage: AttemptUsage, over_limit: bool, yields_to: Sequence[str]) -> Yield | None:
+    no_gpus = not usage.real_gpus and usage.pool.shape.gpus > 0
+    return Yield.of(over_limit=over_limit, no_gpus=no_gpus, reserved=bool(yields_to))

@@ -9,9 +9,10 @@ from collections.abc import Iterable
 from functools import cache
 
 from jobs.scheduling.planner import reservations
-from jobs.scheduling.planner.cycle_state import ActiveHold, Candidate, CycleState
+from jobs.scheduling.planner.cycle_state import ActiveHold, CycleState
 from jobs.scheduling.planner.decisions import Reason, Wait
 from jobs.scheduling.planner.lines import EXACT_PLACES, order_by_estimates
+from jobs.scheduling.planner.memo import Candidate
 from jobs.scheduling.planner.model import NEVER, Job
 from jobs.scheduling.planner.occupancy import ALREADY
 from jobs.scheduling.planner.pool_state import PoolState

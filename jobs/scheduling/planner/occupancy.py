@@ -9,6 +9,7 @@ from jobs.scheduling.planner.model import NEVER, Attempt, Job, Pool
 from slipway.states import Yield
 
 ALREADY = -NEVER  # earlier than any time
+_MOST_CACHED_SIZES = 32
 
 
 @dataclass(eq=False, slots=True)
@@ -24,6 +25,7 @@ class AttemptUsage:
     attempt: Attempt | None = None  # None if it was admitted in this pass
     stopping: bool = False
     yields: Yield | None = None
+    valid_until: float = ALREADY  # a later pass than that has to work it out anew
     capacities: list["Capacity"] = field(default_factory=list)
 
 
@@ -33,7 +35,7 @@ class Capacity:
     An open hold is one whose start is unknown or far off. It does not apply to a job that will yield to its owner.
     """
 
-    __slots__ = ("free", "free_at_cache", "holds", "open_holds", "total", "uses")
+    __slots__ = ("free", "free_at_cache", "holds", "open_holds", "time_for_cache", "total", "uses")
 
     def __init__(self, total: Size) -> None:
         self.total = total
@@ -42,6 +44,11 @@ class Capacity:
         self.holds: dict[str, tuple[float, Size]] = {}  # job id -> (start, amount)
         self.open_holds: tuple[str, ...] = ()  # job ids
         self.free_at_cache: dict[float, Size] = {}  # for the times at which holds start
+        self.time_for_cache: dict[Size, float | None] = {}
+
+    def clear_caches(self) -> None:
+        self.free_at_cache.clear()
+        self.time_for_cache.clear()
 
     def use(self, usage: AttemptUsage, size: Size) -> None:
         if usage in self.uses:
@@ -50,19 +57,28 @@ class Capacity:
             self.uses[usage] = size
             usage.capacities.append(self)
         self.free = self.free.minus(size)
-        self.free_at_cache.clear()
+        self.clear_caches()
+
+    def release(self, usage: AttemptUsage) -> None:
+        self.free = self.free.plus(self.uses.pop(usage))
+        self.clear_caches()
+
+    def clear_holds(self) -> None:
+        self.holds.clear()
+        self.open_holds = ()
+        self.clear_caches()
 
     def add_hold(self, job_id: str, since: float, size: Size, *, is_open: bool = False) -> None:
         self.holds[job_id] = (since, size)
         if is_open:
             self.open_holds += (job_id,)
-        self.free_at_cache.clear()
+        self.clear_caches()
 
     def remove_hold(self, job_id: str) -> None:
         del self.holds[job_id]
         if self.open_holds:
             self.open_holds = tuple(other for other in self.open_holds if other != job_id)
-        self.free_at_cache.clear()
+        self.clear_caches()
 
     def free_until(self, end: float, yielding: bool = False) -> Size:
         """How much a job can use from now until `end` without delaying any hold."""
@@ -126,6 +142,14 @@ class Capacity:
             if gpus >= need.gpus and cpu >= need.cpu and memory >= need.memory:
                 return usage.until
         return None
+
+    def cached_time_for(self, need: Size) -> float | None:
+        """A search asks every node of a pool, and most have not changed since the last pass."""
+        if need not in self.time_for_cache:
+            if len(self.time_for_cache) >= _MOST_CACHED_SIZES:
+                self.time_for_cache.clear()
+            self.time_for_cache[need] = self.time_for(need)
+        return self.time_for_cache[need]
 
     @property
     def held(self) -> Size:

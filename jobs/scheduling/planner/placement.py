@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 from jobs.scheduling.planner import eligibility, fair_use, messages, reasons, topology, yielding
-from jobs.scheduling.planner.cycle_state import Candidate, CycleState
+from jobs.scheduling.planner.cycle_state import CycleState
 from jobs.scheduling.planner.decisions import Note, Start
+from jobs.scheduling.planner.memo import Candidate
 from jobs.scheduling.planner.model import Job
 from jobs.scheduling.planner.pool_state import Assignment, new_nodes, zone_of
 from jobs.scheduling.planner.quota_limits import blocking

@@ -11,33 +11,41 @@ from jobs.scheduling.planner import (
     reasons,
     reservations,
     resizing,
+    shortcuts,
     yielding,
 )
 from jobs.scheduling.planner.avoidance import avoiding
-from jobs.scheduling.planner.cycle_state import ActiveHold, Candidate, CycleState
+from jobs.scheduling.planner.cycle_state import ActiveHold, CycleState
 from jobs.scheduling.planner.decisions import Plan
+from jobs.scheduling.planner.memo import Candidate, JobClass, Memo
 from jobs.scheduling.planner.model import HIGH, Job, Snapshot
 from jobs.scheduling.planner.preemption import preempt, preempt_in_lent_room, preempt_to_spare_growth
 from slipway.states import HoldKind, Scaler
 
 
-def plan(snapshot: Snapshot) -> Plan:
-    cycle = decide(snapshot)
-    estimates.estimate(cycle, cycle.plan.waits)
+def plan(snapshot: Snapshot, memo: Memo | None = None) -> Plan:
+    cycle = decide(snapshot, memo)
+    explain(cycle)
     return cycle.plan
 
 
-def decide(snapshot: Snapshot) -> CycleState:
-    """Makes every decision, but leaves out the estimated starts."""
+def explain(cycle: CycleState) -> None:
+    """Gives each waiting job its reason, place and estimated start. It is the last use of the cycle."""
+    cycle.plan.waits = reasons.explain(cycle)
+    estimates.estimate(cycle, cycle.plan.waits)
+
+
+def decide(snapshot: Snapshot, memo: Memo | None = None) -> CycleState:
+    """Makes every decision, but explains no wait."""
     decisions = Plan()
-    cycle = CycleState(resizing.at_wanted_sizes(snapshot, decisions), decisions)
+    cycle = CycleState(resizing.at_wanted_sizes(snapshot, decisions), decisions, memo)
 
     # Holds and admitted attempts from earlier passes get their capacity before the queue does.
     holds.restore_holds(cycle)
     provisioning.assign_unbound(cycle)
     holds.admit_held(cycle)
 
-    waiting = _schedule_queue(cycle)
+    cycle.waiting = _schedule_queue(cycle)
 
     decisions.no_longer_yielding = yielding.no_longer_yielding(cycle)
     decisions.holds = [hold.to_stored() for hold in cycle.holds.values()]
@@ -46,32 +54,41 @@ def decide(snapshot: Snapshot) -> CycleState:
         for pool_state in cycle.pool_states.values()
         if pool_state.pool.scaler == Scaler.CLUSTER_API
     ]
-    decisions.waits = reasons.explain(cycle, waiting)
     return cycle
 
 
 def _schedule_queue(cycle: CycleState) -> list[Job]:
     """Considers each queued job and each requested resize once. Returns the jobs that still wait, in order."""
     held = _held_nodes(cycle)
-    pending = [job for job in cycle.snapshot.jobs.values() if job.queued or job.wanted_workers]
     considered = []
-    for job in order.in_turn_order(cycle, pending):
-        outranked = []
-        with avoiding(cycle, job) if job.avoided_nodes else nullcontext():  # a long queue would feel the overhead
-            if job.wanted_workers:
-                resizing.resize(cycle, job)
-            elif job.id not in cycle.usages:
-                outranked = _schedule_job(cycle, job)
-                considered.append(job)
-        for hold in outranked:
-            reservations.start_or_hold(cycle, hold)
-            # If that hold is gone, jobs that it blocked earlier in this pass may now fit.
-            cycle.plan.needs_another_pass |= hold.job.id not in cycle.holds
+    in_vain: dict[JobClass, int] = {}  # the cycle's version before one of its jobs was last considered
+    for job in order.in_turn_order(cycle, cycle.pending):
+        if not job.wanted_workers:
+            considered.append(job)
+        job_class, version = shortcuts.class_if_typical(cycle, job), cycle.version
+        if job_class and (in_vain.get(job_class) == version or shortcuts.can_only_wait(cycle, job, job_class)):
+            continue
+        _consider(cycle, job)
+        if job_class and job.id not in cycle.awaiting_minimum_runtime:
+            in_vain[job_class] = version
     waiting = [job for job in considered if job.id not in cycle.usages]
     if waiting and held - _held_nodes(cycle):
         # A hold has moved, and jobs that were considered earlier may fit on the nodes that it left.
         cycle.plan.needs_another_pass = True
     return waiting
+
+
+def _consider(cycle: CycleState, job: Job) -> None:
+    outranked = []
+    with avoiding(cycle, job) if job.avoided_nodes else nullcontext():
+        if job.wanted_workers:
+            resizing.resize(cycle, job)
+        elif job.id not in cycle.usages:
+            outranked = _schedule_job(cycle, job)
+    for hold in outranked:
+        reservations.start_or_hold(cycle, hold)
+        # If that hold is gone, jobs that it blocked earlier in this pass may now fit.
+        cycle.plan.needs_another_pass |= hold.job.id not in cycle.holds
 
 
 def _held_nodes(cycle: CycleState) -> set[tuple[str, str, str]]:

@@ -1,8 +1,9 @@
 """The free capacity of one pool during a pass, on its usable nodes and on those that it may still add."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
+from operator import attrgetter
 
 from jobs.scheduling.planner.demand import ZERO, Size, SizedGang
 from jobs.scheduling.planner.model import NEVER, Node, Pool
@@ -56,15 +57,21 @@ def first_fit(sizes: Sequence[Size], available: Iterable[tuple[NodeState, Size]]
 
 
 class PoolState:
-    def __init__(self, pool: Pool, now: float) -> None:
+    def __init__(self, pool: Pool) -> None:
         self.pool = pool
-        self.nodes = {node.name: NodeState(node.size, node.name, node.zone, node.domains) for node in pool.nodes}
-        self.usable = {node.name: self.nodes[node.name] for node in pool.nodes if self._is_usable(node)}
-        self.zones: dict[str, list[NodeState]] = defaultdict(list)
-        for node in self.usable.values():
-            self.zones[node.zone].append(node)
+        self.layout: Counter[object] = Counter()  # how many nodes each domain has, which decides what could ever fit
+        self._indexed: list[Node] | None = None
+        self._states: dict[Node, NodeState] = {}
+
+    def rewind(self, now: float) -> None:
+        """Begins a pass. Only the usage of nodes that have not changed is left from the last one."""
+        pool = self.pool
+        if pool.nodes is not self._indexed:
+            self._index_nodes()
+        for node in self._states.values():
+            if node.holds:
+                node.clear_holds()
         self.planned_nodes: list[NodeState] = []
-        self._domains: dict[str, list[list[NodeState]]] = {}  # by level
         self.headroom = 0  # how many planned nodes the pool's maximum allows
         self.may_grow = pool.scaler != Scaler.FIXED and pool.backed_off_until <= now
         self.usages: list[AttemptUsage] = []
@@ -75,17 +82,16 @@ class PoolState:
         self.failed_yields: set[tuple[SizedGang, bool]] = set()
         self.failed_reclaims: dict[tuple[SizedGang, bool], bool] = {}  # true if only minimum runtimes prevent it
         self.earliest_fit: dict[SizedGang, tuple[float, Assignment] | None] = {}  # a lower bound
-        self._too_full: set[SizedGang] = set()  # valid for the whole pass
+        self.too_full: set[SizedGang] = set()  # valid for the whole pass
         self._short_of: dict[SizedGang, str] = {}  # the same
         self._fitting: set[SizedGang] = set()  # valid until the next gang is placed
-        self._ready_gpus = sum(node.total.gpus for node in self.usable.values())
         self._by_free_gpus: dict[str, dict[int, dict[NodeState, None]]] = {}
 
     def build_index(self) -> None:
         """Indexes the nodes by free GPUs. Call it after the existing replicas have been added to their nodes."""
         for zone, nodes in self.zones.items():
             self._by_free_gpus[zone] = defaultdict(dict)
-            for node in sorted(nodes, key=lambda node: node.free):
+            for node in sorted(nodes, key=attrgetter("free")):
                 self._by_free_gpus[zone][node.free.gpus][node] = None
         if self.pool.scaler != Scaler.FIXED:
             existing = sum(not node.retiring and not self.is_booting(node) for node in self.pool.nodes)
@@ -98,6 +104,7 @@ class PoolState:
 
     def place(self, usage: AttemptUsage, load: dict[NodeState, Size]) -> None:
         self._fitting.clear()
+        usage.valid_until = ALREADY
         for node, size in load.items():
             before = node.free.gpus
             node.use(usage, size)
@@ -141,10 +148,10 @@ class PoolState:
 
     def is_too_full(self, gang: SizedGang) -> bool:
         """Whether the gang does not fit even without holds. This cached check rejects most jobs of a long queue."""
-        if gang not in self._too_full and gang not in self._fitting:
+        if gang not in self.too_full and gang not in self._fitting:
             fits = self.fit(gang, ALREADY, grow=False) or self.fit(gang, ALREADY, grow=True)
-            (self._fitting if fits else self._too_full).add(gang)
-        return gang in self._too_full
+            (self._fitting if fits else self.too_full).add(gang)
+        return gang in self.too_full
 
     def short_of(self, gang: SizedGang) -> str:
         """What a gang that does not fit is short of, such as "CPU". Empty if even its GPUs alone do not fit."""
@@ -214,6 +221,25 @@ class PoolState:
         more = self.headroom * self.pool.shape.gpus
         committed = sum(node.total.gpus - node.free.gpus for node in self.planned_nodes)
         return free + max(more - committed, 0), self._ready_gpus + more
+
+    def _index_nodes(self) -> None:
+        nodes, old = self.pool.nodes, self._states
+        self._indexed = nodes
+        self._states = {
+            node: old.pop(node) if node in old else NodeState(node.size, node.name, node.zone, node.domains)
+            for node in nodes
+        }
+        for gone in old.values():
+            for usage in gone.uses:
+                usage.valid_until = ALREADY
+        self.nodes = {node.name: state for node, state in self._states.items()}
+        self.usable = {node.name: state for node, state in self._states.items() if self._is_usable(node)}
+        self.zones: dict[str, list[NodeState]] = defaultdict(list)
+        for state in self.usable.values():
+            self.zones[state.zone].append(state)
+        self.layout = Counter((node.zone, node.domains) for node in nodes)
+        self._domains: dict[str, list[list[NodeState]]] = {}  # by level
+        self._ready_gpus = sum(state.total.gpus for state in self.usable.values())
 
     def _fullest_first(self, zone: str, least: int) -> Iterator[NodeState]:
         index = self._by_free_gpus.get(zone, {})

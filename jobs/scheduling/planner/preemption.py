@@ -21,8 +21,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from jobs.scheduling.planner import messages, yielding
-from jobs.scheduling.planner.cycle_state import ActiveHold, Candidate, CycleState
+from jobs.scheduling.planner.cycle_state import ActiveHold, CycleState
 from jobs.scheduling.planner.decisions import Preemption
+from jobs.scheduling.planner.memo import Candidate
 from jobs.scheduling.planner.model import HIGH, LOW, NEVER, Job
 from jobs.scheduling.planner.occupancy import AttemptUsage
 from jobs.scheduling.planner.victim_search import PreemptionPlan, VictimSearch

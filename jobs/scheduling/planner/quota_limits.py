@@ -33,15 +33,28 @@ class Charge(NamedTuple):
 class Limits:
     def __init__(self) -> None:
         self._limits: dict[tuple[object, ...], Limit] = {}
-        self._charges: dict[tuple[Job, str | None, int], list[Charge]] = {}
+        self._charges: dict[tuple[object, ...], list[Charge]] = {}
         # By team and GPU type. Active GPUs are those of attempts that are not stopping. Incoming GPUs are those of jobs
         # that have a preemption or resize hold.
         self.active_gpus: Counter[tuple[Team, str | None]] = Counter()
         self.incoming_gpus: Counter[tuple[Team, str | None]] = Counter()
         self.teams_over_limit: set[Team] = set()  # those with an attempt that was admitted above a limit
 
+    @property
+    def size(self) -> int:
+        return len(self._charges)
+
+    def rewind(self) -> None:
+        """Forgets all that the last pass added, apart from usage."""
+        self.incoming_gpus.clear()
+        self.teams_over_limit.clear()
+        for limit in self._limits.values():
+            if limit.holds or limit.first_blocked_job:
+                limit.clear_holds()
+                limit.first_blocked_job = ""
+
     def charges(self, job: Job, gpu_type: str | None, gpus: int) -> list[Charge]:
-        key = (job, gpu_type, gpus)
+        key = (job.team, job.owner, job.sweep, job.demand.session, gpu_type, gpus)
         if key not in self._charges:
             self._charges[key] = self._compute_charges(job, gpu_type, gpus)
         return self._charges[key]
@@ -59,7 +72,7 @@ class Limits:
         if team.max_active_jobs is not None:
             charges.append(Charge(self._limit(Reason.ACTIVE_JOBS, team.max_active_jobs, team), _ONE))
         if job.sweep:
-            charges.append(Charge(self._limit(Reason.SWEEP_LIMIT, job.sweep.max_parallel, job.sweep.id), _ONE))
+            charges.append(Charge(self._limit(Reason.SWEEP_LIMIT, job.sweep.max_parallel, job.sweep), _ONE))
         return charges
 
     def with_blocked_job(self) -> list[Limit]:

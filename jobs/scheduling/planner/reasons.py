@@ -1,12 +1,14 @@
 """Explains why a job waits, with numbers. A message never names another team, or its jobs or members."""
 
 from collections import defaultdict
+from collections.abc import Container
 
-from jobs.scheduling.planner import eligibility, lines, messages
+from jobs.scheduling.planner import eligibility, lines, messages, shortcuts
 from jobs.scheduling.planner.avoidance import avoided_nodes
-from jobs.scheduling.planner.cycle_state import ActiveHold, Candidate, CycleState
+from jobs.scheduling.planner.cycle_state import ActiveHold, CycleState
 from jobs.scheduling.planner.decisions import Reason, Wait
 from jobs.scheduling.planner.demand import Size, SizedGang
+from jobs.scheduling.planner.memo import Candidate, JobClass
 from jobs.scheduling.planner.model import NEVER, Job
 from jobs.scheduling.planner.occupancy import AttemptUsage
 from jobs.scheduling.planner.pool_state import PoolState, first_fit
@@ -17,24 +19,35 @@ from slipway.text import counted
 _GPU_LIMITS = (Reason.TEAM_LIMIT, Reason.MEMBER_LIMIT, Reason.SESSION_LIMIT)
 # If pools give different reasons, the job shows the first of these.
 _REASON_PRECEDENCE = [Reason.NO_ROOM, *_GPU_LIMITS, Reason.ACTIVE_JOBS, Reason.SWEEP_LIMIT]
+_RECLAIMS_LATER = " It reclaims its guarantee in {} once the jobs there have had their minimum runtime."
 
 
-def explain(cycle: CycleState, jobs: list[Job]) -> list[Wait]:
-    places, waits = lines.places(cycle, jobs), []
+def explain(cycle: CycleState, far_back: Container[Job] | None = None) -> list[Wait]:
+    """With `far_back`, only those are explained of the jobs that have neither an exact place nor a hold."""
+    places, waits = lines.places(cycle, cycle.waiting), []
+    of_class: dict[JobClass, tuple[Reason, str]] = {}  # the reasons that have no current counts
     # A hold on a limit blocks only the jobs behind its owner. So remove these holds, and restore each after its job.
     limit_holds: dict[str, list[tuple[Limit, float, Size, bool]]] = defaultdict(list)
     for limit in cycle.limits.with_blocked_job():
         owner = limit.first_blocked_job
         limit_holds[owner].append((limit, *limit.holds[owner], owner in limit.open_holds))
         limit.remove_hold(owner)
-    for job in jobs:
+    for job in cycle.waiting:
         line, place = places[job]
-        code, message = why(cycle, job, live=place < lines.EXACT_PLACES)
-        if pool := cycle.awaiting_minimum_runtime.get(job.id):
-            message += f" It reclaims its guarantee in {pool.name} once the jobs there have had their minimum runtime."
-        waits.append(Wait(job, code, message, line, place))
+        live = place < lines.EXACT_PLACES
+        if live or far_back is None or job in far_back or job.id in cycle.holds:
+            if live or not (job_class := shortcuts.class_if_typical(cycle, job)):
+                code, message = why(cycle, job, live=live)
+            elif job_class in of_class:
+                code, message = of_class[job_class]
+            else:
+                code, message = of_class[job_class] = why(cycle, job, live=False)
+            if pool := cycle.awaiting_minimum_runtime.get(job.id):
+                message += _RECLAIMS_LATER.format(pool.name)
+            waits.append(Wait(job, code, message, line, place))
         for limit, since, amount, is_open in limit_holds.get(job.id, ()):
             limit.add_hold(job.id, since, amount, is_open=is_open)
+            of_class.clear()
     return waits
 
 

@@ -9,8 +9,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from jobs.scheduling.planner import placement, yielding
-from jobs.scheduling.planner.cycle_state import STOP_MARGIN_SECONDS, ActiveHold, Candidate, CycleState
+from jobs.scheduling.planner.cycle_state import STOP_MARGIN_SECONDS, ActiveHold, CycleState
 from jobs.scheduling.planner.demand import ZERO, Size
+from jobs.scheduling.planner.memo import Candidate
 from jobs.scheduling.planner.model import HIGH, LOW, NEVER, Job
 from jobs.scheduling.planner.occupancy import ALREADY, AttemptUsage, Capacity
 from jobs.scheduling.planner.pool_state import Assignment, NodeState, first_fit, new_nodes, requests_by_node
@@ -127,11 +128,13 @@ def earliest_assignment(
 ) -> Assignment | None:
     """Gives each replica the node on which it fits soonest. `load` has what is already assigned, and is updated."""
     heap: list[tuple[float, bool, int, int, int]] = []
+    touched = {capacity for usage in without for capacity in usage.capacities}
 
     def consider(index: int, size: Size) -> None:
         node = nodes[index]
         need = load[node].plus(size) if node in load else size
-        if (time := node.time_for(need, without)) is not None:
+        time = node.time_for(need, without) if node in touched else node.cached_time_for(need)
+        if time is not None:
             # Ties go to an existing node, then to the fewest GPUs to wait for, then to the tightest fit.
             lacking = min(need.gpus - node.free.gpus, size.gpus)
             heapq.heappush(heap, (time, not node.name, max(lacking, 0), -lacking, index))
@@ -174,7 +177,9 @@ def _earliest_reservation(cycle: CycleState, job: Job, candidate: Candidate) -> 
     known = {} if without else candidate.pool_state.earliest_fit
     found = known.get(candidate.gang)
     if candidate.gang not in known or (found and _waits_for_capacity(found[0], quota)):
-        found = known[candidate.gang] = earliest_fit(candidate, without)
+        stale, found = found, earliest_fit(candidate, without)
+        known[candidate.gang] = found
+        cycle.version += stale is not None and stale != found
     if found and _waits_for_capacity(found[0], quota):
         return ActiveHold(job, HoldKind.RESERVATION, candidate, found[1], found[0])
     return None
@@ -189,14 +194,15 @@ def _wait_for_limits(cycle: CycleState, job: Job, candidates: list[Candidate]) -
 
     This hold is not stored: the order is stable, so the next pass makes the same one.
     """
-    if not all(blocking(cycle.charges(job, candidate), NEVER) for candidate in candidates):
+    blocked = blocking(cycle.charges(job, candidates[0]), NEVER)
+    unclaimed = [charge for charge in blocked if not charge.limit.first_blocked_job]
+    if not unclaimed or not all(blocking(cycle.charges(job, candidate), NEVER) for candidate in candidates[1:]):
         return
-    for limit, amount in blocking(cycle.charges(job, candidates[0]), NEVER):
-        if limit.first_blocked_job:
-            continue
+    for limit, amount in unclaimed:
         if (time := limit.time_for(amount, yielding.in_room_of(cycle, job, candidates[0]))) is not None:
             is_open = time == ALREADY or cycle.is_far_off(time)  # already: only attempts that yield are in its way
             limit.first_blocked_job = job.id
+            cycle.version += 1
             limit.add_hold(job.id, cycle.now if time == NEVER else max(time, cycle.now), amount, is_open=is_open)
 
 

@@ -12,8 +12,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
 
-from jobs.scheduling.planner.cycle_state import Candidate
 from jobs.scheduling.planner.demand import Size
+from jobs.scheduling.planner.memo import Candidate
 from jobs.scheduling.planner.pool_state import Assignment, NodeState, first_fit
 
 

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
-from jobs.scheduling.planner.cycle_state import Candidate, CycleState
+from jobs.scheduling.planner.cycle_state import CycleState
 from jobs.scheduling.planner.demand import Size
+from jobs.scheduling.planner.memo import Candidate
 from jobs.scheduling.planner.model import NEVER, Job, Team
 from jobs.scheduling.planner.occupancy import AttemptUsage, Capacity
 from jobs.scheduling.planner.pool_state import Assignment, NodeState, new_nodes
@@ -133,6 +134,7 @@ class VictimSearch:
             for usage in capacity.uses
             if (usage in self.preemptible or usage in yielding) and usage not in victims
         ]
+        stoppable.sort(key=lambda usage: usage.attempt.id if usage.attempt else 0)  # ties go to the oldest
         found = []
         # Taking the least work first can spend a team's borrowed GPUs on small attempts that free too little.
         # So the largest attempts first is tried as well.

@@ -12,7 +12,8 @@ A job starts in held room, or above its limit, only if it can start in no other 
 """
 
 from jobs.scheduling.planner import fair_use
-from jobs.scheduling.planner.cycle_state import Candidate, CycleState
+from jobs.scheduling.planner.cycle_state import CycleState
+from jobs.scheduling.planner.memo import Candidate
 from jobs.scheduling.planner.model import Attempt, Job
 from jobs.scheduling.planner.occupancy import AttemptUsage
 from jobs.scheduling.planner.pool_state import Assignment, PoolState

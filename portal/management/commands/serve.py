@@ -3,6 +3,7 @@ import sys
 from argparse import ArgumentParser
 from contextlib import suppress
 from pathlib import Path
+from threading import Event, Thread
 from typing import Any, NoReturn
 
 from celery import signals
@@ -13,6 +14,7 @@ from django.db.migrations.executor import MigrationExecutor
 from jobs.coordination import wakeups
 from jobs.coordination.heartbeat import watcher_heartbeat
 from jobs.reconciler.standby import Standby
+from jobs.scheduling.leader import Scheduler
 from portal.celery import app
 from portal.uvicorn_options import WEBSOCKET_OPTIONS
 
@@ -48,6 +50,7 @@ class Command(BaseCommand):
             os.environ["CELERY_SKIP_CHECKS"] = "1"  # Django's system checks would import every view
             if process == "worker":
                 wakeups.advance_in_this_process(Standby().take)
+                Thread(target=Scheduler().run, args=[Event()], name="scheduler", daemon=True).start()
             app.start(["--quiet", *(_WORKER if process == "worker" else _BEAT).split()])
 
 

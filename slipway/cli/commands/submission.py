@@ -94,8 +94,13 @@ def _print_preview(found: dict[str, Any], files: list[str]) -> None:
     echo(to_yaml(found["spec"]))
     if files:
         echo(f"Files ({len(files)}): {', '.join(files)}")
-    echo(f"{'It would start now' if found['starts_now'] else 'It would wait'}. {found['reason']['message']}")
-    if not found["starts_now"]:
+    reason = found["reason"]
+    if found["starts_now"]:
+        echo(f"It would start now. {reason['message']}")
+    elif reason["code"] == "no_forecast":
+        echo(reason["message"])
+    else:
+        echo(f"It would wait. {reason['message']}")
         echo(progress.wait_line(found))
     for each in found["placement"]["notes"]:
         echo(f"  {each['pool']}: {each['message']}")

@@ -7,7 +7,8 @@ from django.db.models import Sum
 from django.utils import timezone
 
 from jobs import lifecycle
-from jobs.models import Attempt, Hold, Job, Node, Replica
+from jobs.models import Attempt, InputChange, Job, Node, Replica
+from jobs.scheduling.cache import Cache
 from jobs.scheduling.passes import run_pass
 from quotas.models import Allocation
 from tests.factories import make_node, make_pool
@@ -44,8 +45,9 @@ def test_passes_beside_workers_and_cancels_overfill_nothing_and_finish_every_job
     jobs = [submit(team, 1, gpus) for gpus in (1, 2, 4, 1, 3) * 2 for team in (vision, speech)]
 
     def schedule():
+        cache = Cache()
         while Job.objects.unfinished().exists():
-            run_pass()
+            run_pass(cache)
             live = Replica.objects.filter(attempt__released_at=None).order_by()
             assert not live.values("node").annotate(used=Sum("gpus")).filter(used__gt=4)
             assert not live.values("attempt__job__team").annotate(used=Sum("gpus")).filter(used__gt=12)
@@ -66,14 +68,14 @@ def test_passes_beside_workers_and_cancels_overfill_nothing_and_finish_every_job
     assert {fresh(job).state for job in jobs} <= {"succeeded", "cancelled"}
 
 
-@pytest.mark.parametrize("model", [Hold, Replica], ids=["after the jobs", "after the attempts"])
+@pytest.mark.parametrize("model", [InputChange, Replica], ids=["after the changes", "after the jobs"])
 def test_an_attempt_that_ends_between_the_reads_is_not_counted_twice(vision, onprem, model):
     first, second = submit(vision), submit(vision)
     run_pass()
 
     def end_the_attempt_after_the_query(execute, sql, params, many, context):
         result = execute(sql, params, many, context)
-        if f'FROM "{model._meta.db_table}"' in sql and not ended:
+        if f"FROM {model._meta.db_table}" in sql and not ended:
             ended.extend(together(lambda: finish(first, "preempted")))
         return result
 

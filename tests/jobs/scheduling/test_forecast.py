@@ -77,7 +77,7 @@ def test_a_pool_that_is_temporarily_unavailable_causes_no_refusal(vision, cloud,
     Cluster.objects.update(draining=True, seen_at=None)
     Pool.objects.update(backed_off_until=timezone.now() + timedelta(hours=1))
     job = draft(vision, 3, 4)
-    with django_assert_num_queries(4):
+    with django_assert_num_queries(3):
         assert why_never_runs(job) == []
 
 
@@ -95,7 +95,7 @@ def test_a_forecast_gives_the_pool_the_price_and_the_replicas_and_stores_nothing
         Decimal(24),
         ["worker-0", "worker-1"],
     )
-    assert all(query["sql"].startswith("SELECT") and "FOR " not in query["sql"] for query in queries)
+    assert all(query["sql"].split()[0] == "SELECT" and "FOR " not in query["sql"] for query in queries)
 
 
 def test_a_forecast_is_the_answer_that_the_job_then_gets(vision, onprem):

@@ -1,3 +1,4 @@
+import re
 from datetime import timedelta
 
 import pytest
@@ -9,11 +10,17 @@ from jobs import lifecycle
 from jobs.coordination import wakeups
 from jobs.models import Attempt, Cluster, Hold, Installation, Job, Node, Sweep, TeamAccess, Volume, VolumeClaim
 from jobs.scheduling import passes
-from jobs.scheduling.passes import run_pass
+from jobs.scheduling.cache import Cache
 from quotas.models import Allocation, Quota
 from slipway.states import Cause
 from tests.factories import make_allocation, make_node, make_pool
 from tests.jobs.scheduling.rows import attempt_of, finish, fresh, submit, unsaved
+
+CACHE = Cache()  # the end of each test rolls back its passes, which the cache has to notice
+
+
+def run_pass(**options):
+    return passes.run_pass(CACHE, **options)
 
 
 def statements():
@@ -23,7 +30,7 @@ def statements():
 
 
 def writes():
-    return [sql for sql in statements() if not sql.startswith("SELECT") and "jobs_installation" not in sql]
+    return [sql for sql in statements() if sql.split()[0] != "SELECT" and not re.search("jobs_in(stall|putch)", sql)]
 
 
 def admit_to_scale(job):
@@ -42,14 +49,14 @@ def meanwhile(monkeypatch):
     """Runs something between a pass's plan and its writes."""
 
     def arrange(act):
-        plan = passes.plan
+        decide = passes.decide
 
-        def interrupted(snapshot):
-            monkeypatch.setattr(passes, "plan", plan)
+        def interrupted(*args):
+            monkeypatch.setattr(passes, "decide", decide)
             act()
-            return plan(snapshot)
+            return decide(*args)
 
-        monkeypatch.setattr(passes, "plan", interrupted)
+        monkeypatch.setattr(passes, "decide", interrupted)
 
     return arrange
 
@@ -258,10 +265,12 @@ def test_an_unreachable_cluster_gets_no_work(vision, onprem):
     assert (fresh(job).reason_code, fresh(job).place) == ("no_cluster", 1)
 
 
-def test_an_idle_pass_makes_five_statements(vision, onprem):
-    submit(vision)
+def test_an_idle_pass_makes_four_statements_however_many_jobs_wait(vision, onprem):
+    for _ in range(3):
+        submit(vision)
     run_pass()
-    assert len(statements()) == 5
+    run_pass()
+    assert len(statements()) == 4
 
 
 def test_a_pass_in_which_nothing_has_changed_writes_nothing(vision, speech, onprem, cloud):
@@ -281,7 +290,7 @@ def test_the_statements_of_a_pass_do_not_grow_with_its_admissions(vision):
     one = len(statements())
     for _ in range(10):
         submit(vision, 1, 1)
-    assert len(statements()) == one <= 24
+    assert len(statements()) == one <= 13
 
 
 def test_a_long_queue_is_explained_over_several_passes_and_then_only_its_front_is_rewritten(vision, onprem):
@@ -298,6 +307,21 @@ def test_a_long_queue_is_explained_over_several_passes_and_then_only_its_front_i
     run_pass()
     moved = [job for job in Job.objects.all() if (job.place, job.reason_message) != (before[job.pk], reasons[job.pk])]
     assert 100 <= len(moved) <= 110
+
+
+def test_a_pass_may_leave_the_reasons_of_a_long_queue_to_a_later_one_but_no_admission(vision, onprem, monkeypatch):
+    monkeypatch.setattr(passes, "LONG_QUEUE", 2)
+    first, second = submit(vision), submit(vision)
+    assert run_pass(explain_long_queue=False)
+    third = submit(vision)
+    assert not run_pass(explain_long_queue=False)
+    assert [fresh(job).reason_code for job in (second, third)] == ["reserved", "submitted"]
+    submit(vision)
+    finish(first)
+    assert not run_pass(explain_long_queue=False)
+    assert fresh(second).state == "starting"
+    assert run_pass()
+    assert fresh(third).place == 1
 
 
 def test_a_waiting_resize_reports_a_new_cause(vision, onprem):

@@ -5,7 +5,7 @@ import pytest
 from jobs import lifecycle, notifications
 from jobs.lifecycle import failures
 from jobs.models import Cluster, IdleFlag, Notice
-from jobs.scheduling import snapshot
+from jobs.scheduling.cache import Cache
 from quotas.models import Team
 from tests.jobs.utilization.rounds import BUSY, IDLE, UNKNOWN, figures
 from tests.jobs.web.stand_in import start, submit
@@ -119,7 +119,7 @@ def test_the_planner_may_take_a_job_only_after_the_grace_period_and_while_the_re
     job, member, rounds, settings
 ):
     def yields(later=timedelta(0)):
-        (attempt,) = snapshot.load(rounds.now + later).snapshot.attempts
+        (attempt,) = Cache.fresh(rounds.now + later).snapshot().attempts
         return attempt.idle
 
     settings.SLIPWAY_IDLE_ACTION = "preempt"
