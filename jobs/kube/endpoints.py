@@ -33,6 +33,7 @@ class Endpoint:
                 self._expires_at = credential.expires_at
             self.may_block = "auth-provider" in user  # in `authorization`
             KubeConfigLoader(config, config_base_path=str(folder)).load_and_set(options)
+            self._token_file = folder / user["tokenFile"] if "tokenFile" in user and "token" not in user else None
             self.url: str = options.host.rstrip("/")
             self.tls, self.proxy = _tls(options), _proxy(options)
         except Unreachable:
@@ -44,6 +45,11 @@ class Endpoint:
         return self._expires_at is not None and self._expires_at - datetime.now(UTC) < _RENEW_BEFORE
 
     def authorization(self) -> dict[str, str]:
+        if self._token_file:  # the kubelet replaces a pod's token before it expires, but the loader reads it only once
+            try:
+                return {"Authorization": f"Bearer {self._token_file.read_text().strip()}"}
+            except OSError as error:
+                raise Unreachable(f"The kubeconfig's token file cannot be read: {error}") from error
         return {auth["key"]: auth["value"].strip() for auth in self._options.auth_settings().values() if auth["value"]}
 
 

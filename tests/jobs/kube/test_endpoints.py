@@ -139,14 +139,26 @@ def test_an_exec_plugin_gets_its_variables_and_the_cluster_that_it_asks_for(tmp_
     assert asked["spec"] == {"interactive": False, "cluster": {"server": "https://a", "config": 7}}
 
 
-def test_a_token_file_as_a_pod_has_it_is_read_again_once_refused(tmp_path):
+def test_a_rotated_token_file_is_used_before_the_old_token_is_ever_refused(tmp_path):
     (token := tmp_path / "token").write_text("old\n")
-    with scripted_api(tmp_path, Failure(401), [1], user={"tokenFile": str(token)}) as (api, requests):
+    with scripted_api(tmp_path, [1], [1], user={"tokenFile": "token"}) as (api, requests):
+        api.get("/version")
         token.write_text("new\n")
+        api.get("/version")
+        token.unlink()
+        with pytest.raises(Unreachable, match="token file cannot be read"):
+            api.get("/version")
+    assert [request.headers["Authorization"] for request in requests] == ["Bearer old", "Bearer new"]
+
+
+def test_a_mounted_kubeconfig_is_read_again_once_its_token_is_refused(tmp_path):
+    with scripted_api(tmp_path, Failure(401), [1], user={"token": "stale"}) as (api, requests):
+        (file,) = (path for path in tmp_path.iterdir() if "stale" in path.read_text())
+        file.write_text(file.read_text().replace("stale", "new"))
         with pytest.raises(Unreachable, match="credential"):
             api.get("/version")
         api.get("/version")
-    assert [request.headers["Authorization"] for request in requests] == ["Bearer old", "Bearer new"]
+    assert [request.headers["Authorization"] for request in requests] == ["Bearer stale", "Bearer new"]
 
 
 def test_a_server_of_another_authority_gets_no_request_until_the_mounted_file_trusts_it(tmp_path, server):
