@@ -14,6 +14,12 @@ _HEARTBEAT_TIMEOUT = stretched(timedelta(seconds=20))
 
 
 @require_safe
+def livez(request: HttpRequest) -> JsonResponse:
+    """This web process answers. It needs no database, whose outage a restart would not mend."""
+    return _response({"web": True})
+
+
+@require_safe
 def healthz(request: HttpRequest) -> JsonResponse:
     """This web process can serve pages and take jobs, which needs PostgreSQL alone."""
     try:

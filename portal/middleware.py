@@ -1,11 +1,13 @@
-"""The Content-Security-Policy, the way back from a form's address, and the 503s for PostgreSQL and the bucket."""
+"""The Content-Security-Policy, the host check, the way back from a form's address, and the 503s for storage."""
 
 import logging
 from pathlib import PurePosixPath
 
+from django.conf import settings
 from django.db import InterfaceError, OperationalError
-from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, JsonResponse
+from django.http import HttpRequest, HttpResponse, HttpResponsePermanentRedirect, HttpResponseRedirect, JsonResponse
 from django.http.response import HttpResponseBase
+from django.middleware.common import CommonMiddleware
 from django.shortcuts import render
 from django.template.loader import render_to_string
 from django.urls import is_valid_path
@@ -37,6 +39,12 @@ class ContentSecurityPolicy(MiddlewareMixin):
         policy = _WITH_INLINE_STYLES if getattr(response, "allows_inline_styles", False) else POLICY
         response.headers.setdefault("Content-Security-Policy", policy)
         return response
+
+
+class Common(CommonMiddleware):
+    def process_request(self, request: HttpRequest) -> HttpResponsePermanentRedirect | None:
+        # Kubelets, load balancers and Prometheus give a pod's address as the host, which ALLOWED_HOSTS would refuse.
+        return None if request.path[1:] in settings.MONITORING_ROUTES else super().process_request(request)
 
 
 class BackToThePage(MiddlewareMixin):

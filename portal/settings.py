@@ -99,11 +99,12 @@ DEBUG = False
 _url = urlsplit(SLIPWAY_URL)
 ALLOWED_HOSTS = [_url.hostname, "localhost", "127.0.0.1"]
 SLIPWAY_SITES_DOMAIN = sites_domain.checked(env.str("SLIPWAY_SITES_DOMAIN", ""), _url.hostname or "")
+MONITORING_ROUTES = ["livez", "healthz", "readyz", "metrics"]  # these answer under any host, with or without TLS
 CSRF_TRUSTED_ORIGINS = [SLIPWAY_URL]
 if _url.scheme == "https":
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
-    SECURE_REDIRECT_EXEMPT = ["^healthz$", "^readyz$", "^metrics$"]
+    SECURE_REDIRECT_EXEMPT = [f"^{route}$" for route in MONITORING_ROUTES]
     SECURE_HSTS_SECONDS = 365 * 24 * 3600
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 # Browsers share cookies between ports, so two sandboxes would sign each other out.
@@ -139,7 +140,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "servestatic.middleware.ServeStaticMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
-    "django.middleware.common.CommonMiddleware",
+    "portal.middleware.Common",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",

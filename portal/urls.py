@@ -6,6 +6,7 @@ from portal.client import views as client
 
 handler404 = "portal.middleware.not_found"
 urlpatterns = [
+    path("livez", health.livez),
     path("healthz", health.healthz),
     path("readyz", health.readyz),
     path("metrics", metrics.metrics),

@@ -195,7 +195,7 @@ def test_with_postgresql_down_every_route_says_so(dataset, without_postgresql):
     rows = [row for row in ROWS if not row.address.startswith(("/api/schema/", "/client/", "/accounts/oidc/"))]
     answers = {str(row): dataset.ask(row, "admin", by_token=takes_token(row)) for row in rows}
     others = {name: a.status for name, a in answers.items() if a.status != "503" or "database" not in a.text}
-    assert others == {"GET /api/docs/": "200", "GET /api/nowhere/": "404"}
+    assert others == {"GET /livez": "200", "GET /api/docs/": "200", "GET /api/nowhere/": "404"}
 
 
 def test_with_postgresql_down_an_unknown_page_is_no_crash(dataset, without_postgresql):

@@ -30,12 +30,21 @@ def is_handshake(request: HttpRequest) -> bool:
     return getattr(request, "scope", {}).get("type") == "websocket"
 
 
+def _as_get(scope: dict[str, Any]) -> dict[str, Any]:
+    # Traefik forwards a handshake's scheme as wss, which Django would take for insecure, and redirect.
+    headers = [
+        (name, value.replace(b"ws", b"http") if name == b"x-forwarded-proto" else value)
+        for name, value in scope["headers"]
+    ]
+    return scope | {"method": "GET", "scheme": scope["scheme"].replace("ws", "http"), "headers": headers}
+
+
 class Handler(ASGIHandler):
     async def __call__(self, scope: Any, receive: Receive, send: Send) -> None:
         if scope["type"] != "websocket":
             return await super().__call__(scope, receive, send)
         await receive()  # websocket.connect
-        response = await self._respond(scope | {"method": "GET", "scheme": scope["scheme"].replace("ws", "http")})
+        response = await self._respond(_as_get(scope))
         if isinstance(response, Upgrade):
             await response.serve(receive, send)
         elif isinstance(response, HttpResponse) and response.status_code >= 300:

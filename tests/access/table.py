@@ -10,6 +10,7 @@ from dataclasses import dataclass
 PEOPLE = ("anonymous", "outsider", "teammate", "owner", "lead", "admin")
 
 _ROUTES = """
+GET    /livez                                                200   200   200   200   200   200
 GET    /healthz                                              200   200   200   200   200   200
 GET    /readyz                                               503   503   503   503   503   503
 GET    /metrics                                              401   401   401   401   401   200

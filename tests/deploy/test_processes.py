@@ -3,6 +3,7 @@
 import json
 from urllib.parse import quote
 
+import httpx
 import pytest
 from django.db import OperationalError, connections
 from django.db.utils import ConnectionHandler
@@ -107,6 +108,27 @@ def test_a_scheduler_that_is_stuck_fails_readiness_though_its_worker_lives(serve
     assert any(
         record["logger"].startswith("jobs.scheduling") and "Traceback" in record["exception"] for record in failures
     )
+
+
+def test_only_the_routes_for_monitoring_answer_at_a_pods_address(server):
+    headers = {"Host": "192.0.2.7:8000", "Authorization": f"Bearer {server.env['SLIPWAY_METRICS_TOKEN']}"}
+    with httpx.Client(base_url=f"http://127.0.0.1:{server.port}", headers=headers, trust_env=False, timeout=60) as pod:
+        assert [pod.get(route).status_code for route in ("/livez", "/healthz", "/metrics")] == [200, 200, 200]
+        assert pod.get("/readyz").json()["database"]
+        assert pod.get("/accounts/login/", headers={"X-Forwarded-Proto": "https"}).status_code == 400
+
+
+@pytest.mark.parametrize(("scheme", "status"), [("https", 401), ("wss", 401), ("ws", 301)])
+def test_a_proxy_may_call_a_secure_handshake_https_or_wss(server, scheme, status):
+    headers = {"Upgrade": "websocket", "Connection": "Upgrade", "X-Forwarded-Proto": scheme}
+    headers |= {"Sec-WebSocket-Version": "13", "Sec-WebSocket-Key": "A" * 22 + "=="}
+    url = f"http://127.0.0.1:{server.port}/api/v1/jobs/abc/exec/"
+    headers["Host"] = httpx.URL(server.env["SLIPWAY_URL"]).host
+    assert httpx.get(url, headers=headers, trust_env=False, timeout=60).status_code == status
+
+
+def test_liveness_needs_no_database(client):
+    assert client.get("/livez").status_code == 200  # pytest-django would refuse a query
 
 
 @pytest.mark.parametrize("route", ["/healthz", "/readyz"])
