@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(ad
 # Without cached bytecode, each of the sandbox's many processes compiles the source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run check test chaos bench lint browser ssh wheel-check qemu guest-sandbox
+.PHONY: run check test chaos bench lint browser ssh wheel-check helm-check qemu guest-sandbox
 
 run: .venv/.run
 	@exec $(BIN)/slipway sandbox $(ARGS)
@@ -20,6 +20,9 @@ test: .venv/.dev browser ssh
 
 chaos: .venv/.dev
 	SLIPWAY_CHAOS_JOBS=200 $(BIN)/pytest --capture=no tests/faults/test_chaos.py
+
+helm-check: .venv/.dev
+	$(BIN)/pytest tests/helm/install.py $(ARGS)
 
 bench: .venv/.dev
 	$(BIN)/python -m tests.benchmarks $(ARGS)

@@ -73,30 +73,30 @@ def _build(folder: Path) -> None:
     log.info("Building the TensorFlow image (first start only, a few minutes)")
     with tempfile.TemporaryDirectory(dir=folder) as name:
         base, python = Path(name, "base"), Path(name, "python")
-        _add_busybox(base, busybox)
-        _add_python(python, "TensorFlow", _CONDA, _WHEELS, ["--no-deps", *_BARE_WHEELS])
-        base_layer, python_layer = _layer(base), _layer(python)
-        _archive(folder / "busybox.tar", BUSYBOX, [base_layer], ["sh"], [_PATH])
-        _archive(folder / "tensorflow.tar", TENSORFLOW, [base_layer, python_layer], ["python"], _PYTHON_ENV)
+        add_busybox(base, busybox)
+        add_python(python, "TensorFlow", _CONDA, _WHEELS, ["--no-deps", *_BARE_WHEELS])
+        base_layer, python_layer = pack_layer(base), pack_layer(python)
+        write_archive(folder / "busybox.tar", BUSYBOX, [base_layer], ["sh"], [_PATH])
+        write_archive(folder / "tensorflow.tar", TENSORFLOW, [base_layer, python_layer], ["python"], _PYTHON_ENV)
 
 
 def _build_frameworks(folder: Path) -> None:
     log.info("Building the image with PyTorch, JAX and Ray (first start only, a few minutes)")
     with tempfile.TemporaryDirectory(dir=folder) as name:
         root = Path(name, "root")
-        _add_busybox(root, debian.binaries() / "busybox")
-        _add_python(root, "JAX and Ray", _FRAMEWORKS_CONDA, _FRAMEWORKS_WHEELS)
-        _archive(folder / "frameworks.tar", FRAMEWORKS, [_layer(root)], ["python"], _PYTHON_ENV)
+        add_busybox(root, debian.binaries() / "busybox")
+        add_python(root, "JAX and Ray", _FRAMEWORKS_CONDA, _FRAMEWORKS_WHEELS)
+        write_archive(folder / "frameworks.tar", FRAMEWORKS, [pack_layer(root)], ["python"], _PYTHON_ENV)
 
 
 def _build_pause(folder: Path) -> None:
     with tempfile.TemporaryDirectory(dir=folder) as name:
         root = Path(name, "root")
-        _add_busybox(root, debian.binaries() / "busybox")
-        _archive(folder / "pause.tar", PAUSE_IMAGE, [_layer(root)], _PAUSE, [_PATH])
+        add_busybox(root, debian.binaries() / "busybox")
+        write_archive(folder / "pause.tar", PAUSE_IMAGE, [pack_layer(root)], _PAUSE, [_PATH])
 
 
-def _add_busybox(root: Path, busybox: Path) -> None:
+def add_busybox(root: Path, busybox: Path) -> None:
     for name in ("bin", "etc", "root", "tmp", "usr/bin"):
         (root / name).mkdir(parents=True)
     shutil.copy(busybox, root / "bin")
@@ -108,7 +108,7 @@ def _add_busybox(root: Path, busybox: Path) -> None:
     _copy_into(root, _libraries(busybox))
 
 
-def _add_python(root: Path, title: str, packages: list[str], *pip_installs: list[str]) -> None:
+def add_python(root: Path, title: str, packages: list[str], *pip_installs: list[str]) -> None:
     prefix = root / "usr/local"
     programs.install(prefix, "Python", packages)
     pip: Command = [prefix / "bin/python", "-I", "-m", "pip", "install", "--quiet", "--no-cache-dir"]
@@ -120,7 +120,7 @@ def _add_python(root: Path, title: str, packages: list[str], *pip_installs: list
     with suppress(SandboxError):  # a few files are not meant to compile. Each replica would compile the rest anew
         run(prefix / "bin/python", "-I", "-m", "compileall", "-qq", prefix / "lib/python3.11")
     for script in (prefix / "bin").iterdir():
-        if not script.is_symlink() and (text := script.read_bytes()).startswith(b"#!"):
+        if script.is_file() and not script.is_symlink() and (text := script.read_bytes()).startswith(b"#!"):
             mode = script.stat().st_mode
             script.unlink()  # it may be a hard link into the package cache
             script.write_bytes(text.replace(bytes(prefix), b"/usr/local"))
@@ -144,7 +144,7 @@ def _copy_into(root: Path, files: list[Path]) -> None:
         shutil.copy(file, target)
 
 
-def _layer(root: Path) -> Path:
+def pack_layer(root: Path) -> Path:
     """Pack a folder into a tar that is named after its digest."""
     draft = root.with_suffix(".tar")
     with tarfile.open(draft, "w", format=tarfile.GNU_FORMAT) as layer:
@@ -162,7 +162,7 @@ def _owned_by_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
     return member
 
 
-def _archive(path: Path, tag: str, layers: list[Path], command: list[str], env: list[str]) -> None:
+def write_archive(path: Path, tag: str, layers: list[Path], command: list[str], env: list[str]) -> None:
     config = {
         "architecture": "arm64" if _ARM else "amd64",
         "os": "linux",

@@ -36,7 +36,7 @@ def send(client, page, having, typed):
     """Submits the form that has the field `having`. `page` is an address, or a page that is open already."""
     page = client.get(page) if isinstance(page, str) else page
     action, fields = next(form for form in Forms(page.raise_for_status().text).forms if having in form[1])
-    headers = {"Origin": f"{page.url.scheme}://{page.url.host}"}
+    headers = {"Origin": f"{page.url.scheme}://{page.url.netloc.decode()}"}
     answer = client.post(page.url.join(action), data=fields | typed, headers=headers).raise_for_status()
     assert "errorlist" not in answer.text, answer.text[answer.text.index("errorlist") :][:300]
     return answer
