@@ -8,7 +8,7 @@ from tests.benchmarks.rig import NAMESPACE
 from tests.e2e.jobs import workers
 from tests.e2e.waiting import wait_for
 
-PROGRAM = ["sh", "-c", "echo started; sleep 3"]
+PROGRAM = ["sh", "-c", "echo started; sleep 5"]
 
 
 def run(rig, submit, rounds=12):
@@ -18,7 +18,7 @@ def run(rig, submit, rounds=12):
         plain.append(_time(rig, "plain", lambda: rig.create_plain_gang(PROGRAM)))
         rig.remove_plain()
         ours.append(_time(rig, "slipway/job", lambda: submit(PROGRAM, workers(2), on="onprem").id))
-        submit.close()
+        submit.close()  # waits until it has ended
     (plain_programs, plain_pods), (programs, pods) = zip(*plain, strict=True), zip(*ours, strict=True)
     return {
         "programs_run_against_plain_pods_running": compared(programs, plain_pods),
@@ -41,4 +41,6 @@ def _time(rig, label, create):
         return datetime.fromisoformat(lines[0].split()[0]).timestamp()
 
     found = rig.cluster.get(pods, params={"labelSelector": f"{label}={name}"}).json()["items"]
-    return max(map(printed_at, found)) - began_at, running
+    printed = max(map(printed_at, found)) - began_at
+    rig.when(name, "Succeeded", 2)
+    return printed, running
