@@ -15,6 +15,7 @@ from redis.retry import Retry
 
 from jobs.coordination.breaker import Breaker
 from jobs.models import Attempt, Job
+from jobs.slowdown import stretched
 
 T = TypeVar("T")
 
@@ -141,4 +142,4 @@ def _breaker(client: Redis) -> Breaker:
 @cache
 def _connect(url: str) -> Redis:
     retry = Retry(NoBackoff(), 1, (RedisConnectionError,))  # for a kept connection that has died, but no time-out
-    return Redis.from_url(url, socket_timeout=1, socket_connect_timeout=1, retry=retry)
+    return Redis.from_url(url, socket_timeout=stretched(1), socket_connect_timeout=stretched(1), retry=retry)

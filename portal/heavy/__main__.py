@@ -29,7 +29,7 @@ def main(parent: Connection) -> None:
 
 
 async def _answer(application: ASGIHandler, parent: Connection) -> None:
-    scope, incoming = parent.recv(), asyncio.Queue[Mapping[str, Any]]()
+    scope, incoming = parent.recv(), asyncio.Queue[Any]()
     incoming.put_nowait({"type": "http.request", "body": parent.recv_bytes()})
 
     async def send(message: Mapping[str, Any]) -> None:

@@ -29,5 +29,5 @@ class Credentials(NamedTuple):
         with suppress(tokens.BadTokenError, Error):
             if self.token:
                 return str(tokens.verify(self.token).user_id)
-            return SessionStore(self.session_key).get(SESSION_KEY)  # type: ignore[no-any-return]
+            return SessionStore(self.session_key).get(SESSION_KEY)
         return None
