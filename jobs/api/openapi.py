@@ -8,7 +8,7 @@ from jobs.coordination import heavy
 
 
 class Document(SpectacularAPIView):
-    content_negotiation_class = DefaultContentNegotiation  # type: ignore[assignment]
+    content_negotiation_class = DefaultContentNegotiation
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)

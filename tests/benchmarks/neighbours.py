@@ -89,10 +89,10 @@ def _measure(probe, pid, seconds, requests, pause=0, during=nullcontext):
 
     with during(), ThreadPoolExecutor(len(requests)) as threads:
         beside, senders = probe(seconds), [threads.submit(repeat, request) for request in requests]
-        while not beside.done():
+        beside.add_done_callback(lambda _: done.set())
+        while not all(sender.done() for sender in senders):
             peak = max(peak, sum(map(megabytes, processes)))
             time.sleep(0.05)
-        done.set()
     for sender in senders:
         sender.result()
     times, statuses = beside.result()
