@@ -11,6 +11,7 @@ from jobs.coordination import wakeups
 from jobs.event_files import polling
 from jobs.lifecycle import refusals
 from jobs.metrics import consumer
+from jobs.metrics import expiry as curve_expiry
 from jobs.models import Cluster, Installation
 from jobs.preflight import running as preflights
 from jobs.reconciler import dispatch, maintenance, sampling
@@ -105,3 +106,4 @@ def expire() -> None:
     call_command("clearsessions")
     tensorboards.expire()
     retention.expire()
+    curve_expiry.expire()

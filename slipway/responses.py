@@ -240,6 +240,10 @@ class Job(TypedDict):
     session: NotRequired[Session | None]  # not in lists
     failure: NotRequired[Failure | None]  # not in lists
     goodput: NotRequired[JobGoodput | None]  # not in lists
+    logs_removed_at: NotRequired[str | None]  # when they expired; these four are not in lists
+    outputs_removed_at: NotRequired[str | None]
+    curves_removed_at: NotRequired[str | None]
+    files_removed_at: NotRequired[str | None]
     # Older portals send none of these.
     tags: NotRequired[list[str]]
     priority: NotRequired[str]
@@ -361,6 +365,7 @@ class Utilization(TypedDict):
     idle: IdleFlag | None
     hints: list[Reason]
     replicas: list[ReplicaUse]
+    removed_at: NotRequired[str | None]  # when the figures expired
 
 
 class Output(TypedDict):

@@ -199,6 +199,7 @@ class JobSerializer(ListedJobSerializer):
 
     class Meta(ListedJobSerializer.Meta):
         fields = [*ListedJobSerializer.Meta.fields, "source", "session", "goodput", "failure"]
+        fields += ["logs_removed_at", "outputs_removed_at", "curves_removed_at", "files_removed_at"]
 
     @extend_schema_field(OpenApiTypes.OBJECT)
     def get_spec(self, job: Job) -> Any:

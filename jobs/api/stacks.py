@@ -3,6 +3,7 @@
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework import serializers as s
+from rest_framework.exceptions import NotFound
 from rest_framework.generics import ListAPIView
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -69,7 +70,9 @@ class Stacks(ListAPIView):
     serializer_class = StacksSerializer
 
     def get_queryset(self) -> QuerySet[StackDump]:
-        dumps = StackDump.objects.filter(attempt__job=inputs.job(self.request, self.kwargs["id"]))
+        if removed_at := (job := inputs.job(self.request, self.kwargs["id"])).logs_removed_at:
+            raise NotFound(f"Any stacks of the job were removed on {removed_at:%Y-%m-%d}, with its log.")
+        dumps = StackDump.objects.filter(attempt__job=job)
         if number := inputs.parameters(self.request, StacksQuerySerializer).get("attempt"):
             dumps = dumps.filter(attempt__number=number)
         return dumps.select_related("attempt", "taken_by").defer("attempt__masks").order_by("-id")

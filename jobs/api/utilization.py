@@ -68,6 +68,9 @@ class UtilizationSerializer(s.Serializer):
     idle = IdleFlagSerializer(allow_null=True)
     hints = HintSerializer(many=True)
     replicas = ReplicaUseSerializer(many=True)
+    removed_at = s.DateTimeField(
+        source="attempt.job.logs_removed_at", allow_null=True, help_text="When the figures expired, with the log."
+    )
 
 
 class UtilizationQuerySerializer(s.Serializer):

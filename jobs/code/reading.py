@@ -21,8 +21,10 @@ _END_OF_ARCHIVE = gzip.compress(bytes(1024), mtime=0)
 
 
 class Expired(Exception):
-    def __init__(self) -> None:
-        super().__init__("Its code is no longer stored, since nothing had used it for a long time.")
+    def __init__(
+        self, message: str = "Its code is no longer stored, since nothing had used it for a long time."
+    ) -> None:
+        super().__init__(message)
 
 
 @dataclass
@@ -81,6 +83,8 @@ class JobCode:
 
 def code_of(source: Job | Template) -> JobCode | None:
     """Raises Expired."""
+    if isinstance(source, Job) and source.files_removed_at:
+        raise Expired(files_removed(source))
     bundle = bytes(source.bundle.archive) if source.bundle else b""
     if not (digest := source.spec.get("code")):
         return JobCode(None, bundle) if bundle else None
@@ -92,6 +96,10 @@ def code_of(source: Job | Template) -> JobCode | None:
 def is_large_bundle(bundle: bytes) -> bool:
     """A gzip stream ends with its size, in which each file counts for at least 512 bytes."""
     return int.from_bytes(bundle[-4:], "little") > _MAX_LIGHT_BUNDLE_BYTES
+
+
+def files_removed(job: Job) -> str:
+    return f"The job's files were removed on {job.files_removed_at:%Y-%m-%d}, at the end of their term."
 
 
 def stored_entries(team_id: int, digests: Sequence[str]) -> Iterator[Entry]:

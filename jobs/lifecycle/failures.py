@@ -51,6 +51,8 @@ def of_attempt(attempt: Attempt) -> Failure | None:
     exit_code = None if replica.state == ReplicaState.STOPPED else replica.exit_code
     printed = "".join(f"{line.text}\n" for line in lines)
     diagnosis = diagnose(cause, replica.reason, exit_code, replica.message or attempt.message, printed)
+    if not lines and (removed_at := attempt.job.logs_removed_at):
+        return Failure(attempt, replica, f"[Slipway: the log was removed on {removed_at:%Y-%m-%d}.]\n", diagnosis)
     error = ending(replica.reason, exit_code, lines) if cause in (Cause.REPLICA_FAILED, Cause.NODE_FAULT) else Error()
     return Failure(attempt, replica, _excerpt(lines, error), diagnosis, error.rank)
 

@@ -59,7 +59,8 @@ def results(jobs: Sequence[Job]) -> list[Result]:
 def _with_defaults(job: Job) -> dict[str, Any]:
     """A stored spec leaves them out, so one worker would be shown as none."""
     roles = {name: {"replicas": 1, "gpus": 0} | role for name, role in job.spec.get("roles", {}).items()}
-    return {**_DEFAULTS, **job.spec, "name": None, "roles": roles, "files": job.bundle_id and job.bundle_id[:12]}
+    files = "expired" if job.files_removed_at else job.bundle_id and job.bundle_id[:12]
+    return {**_DEFAULTS, **job.spec, "name": None, "roles": roles, "files": files}
 
 
 def _flattened(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

@@ -23,6 +23,7 @@ HINT = (
     "To get curves, print lines such as step=10 loss=0.31, write TensorBoard event files to $SLIPWAY_OUTPUT_DIR with "
     "outputs: true, or give your own patterns under metrics in the spec."
 )
+KEPT = "Only the first, last, lowest and highest values are kept."
 
 # For each attempt and name, the first replica that has it. Stepping through the index from one name to the next
 # reads one row per curve, where DISTINCT would read every point of every replica.
@@ -43,9 +44,10 @@ _FIRST_REPLICAS = """
 # One row for each curve: these aggregates over the points of its segments.
 _AGGREGATED = """
     SELECT job_id, segment.name, {}
-    FROM unnest(%s::varchar[], %s::varchar[], %s::bigint[], %s::float[]) segment (job_id, name, replica, until),
+    FROM unnest(%s::varchar[], %s::varchar[], %s::bigint[], %s::float[], %s::float[])
+        segment (job_id, name, replica, first_step, until),
     LATERAL (
-        SELECT step, value FROM jobs_metricpoint
+        SELECT id, step, value FROM jobs_metricpoint
         WHERE replica_id = segment.replica AND name = segment.name AND step < segment.until ORDER BY step
     ) point
     GROUP BY job_id, segment.name ORDER BY job_id, segment.name
@@ -53,6 +55,11 @@ _AGGREGATED = """
 _ALL_POINTS = "array_agg(step ORDER BY step), array_agg(value ORDER BY step)"
 _SUMMARY = """max(ARRAY[step, value]),
     min(value) FILTER (WHERE abs(value) < 'Infinity'), max(value) FILTER (WHERE abs(value) < 'Infinity')"""
+# The last, the lowest and the highest, and the first of each segment, which says where the one before it ends.
+_KEY_POINTS = """(array_agg(id ORDER BY step DESC))[1],
+    (array_agg(id ORDER BY value, step) FILTER (WHERE abs(value) < 'Infinity'))[1],
+    (array_agg(id ORDER BY value DESC, step) FILTER (WHERE abs(value) < 'Infinity'))[1],
+    array_agg(id) FILTER (WHERE step = segment.first_step)"""
 
 
 @dataclass(frozen=True)
@@ -119,6 +126,12 @@ def summaries(jobs: Iterable[Job], names: Collection[str] = ()) -> dict[str, dic
     return dict(found)
 
 
+def key_points(jobs: Iterable[Job]) -> list[int]:
+    """The ids of the points with which alone `summaries` and `last_values` give the same answers."""
+    rows = _aggregated(_segments(jobs), _KEY_POINTS)
+    return [pk for _, _, *extremes, firsts in rows for pk in (*extremes, *firsts) if pk]
+
+
 def names_of(jobs: Iterable[Job]) -> list[str]:
     return sorted({name for curves in _segments(jobs).values() for name in curves})
 
@@ -147,8 +160,10 @@ def last_steps_before(attempt: Attempt) -> dict[str, float]:
 
 
 def notes(job: Job) -> list[str]:
-    """What the caps have left out."""
+    """What the caps and expiry have left out."""
     told, states = [], CurveState.objects.filter(replica__attempt__job=job)
+    if job.curves_removed_at and names_of([job]):
+        told.append(f"The job's curves expired on {job.curves_removed_at:%Y-%m-%d}. {KEPT}")
     if name := states.exclude(left_out="").values_list("left_out", flat=True).first():
         told.append(
             f"The job has more names than the cap on curves allows, so some are left out, such as {name}. "
@@ -156,7 +171,7 @@ def notes(job: Job) -> list[str]:
         )
     if states.filter(has_skipped=True).exists():
         told.append("A part of the log could not be parsed, so the curves lack its points.")
-    if Curve.objects.filter(replica__attempt__job=job, is_thinned=True).exists():
+    if not job.curves_removed_at and Curve.objects.filter(replica__attempt__job=job, is_thinned=True).exists():
         told.append(f"Curves of over {MAX_POINTS:,} points are thinned. They keep their extremes and latest values.")
     for note, due_at in EventCursor.objects.filter(job=job).exclude(offsets={}, note="").values_list("note", "due_at"):
         told += [note] if note else []
@@ -203,7 +218,7 @@ def _has_many_points(replicas: list[int], names: list[str]) -> bool:
 
 def _aggregated(segments: _Segments, aggregates: str) -> Iterator[tuple[Any, ...]]:
     rows = [
-        (job_id, name, segment.replica, segment.until)
+        (job_id, name, segment.replica, segment.first_step, segment.until)
         for job_id, curves in segments.items()
         for name, parts in curves.items()
         for segment in parts

@@ -8,7 +8,7 @@ from django.contrib.postgres.indexes import GinIndex, OpClass
 from django.core.exceptions import PermissionDenied
 from django.db import models
 from django.db.models import Q
-from django.db.models.functions import Upper
+from django.db.models.functions import Now, Upper
 from django.urls import reverse
 from django.utils import timezone
 
@@ -25,6 +25,7 @@ class Bundle(models.Model):
 
     digest = models.CharField(primary_key=True, max_length=64)
     archive = models.BinaryField()
+    used_at = models.DateTimeField(db_default=Now())  # when it was last submitted
 
     def __str__(self) -> str:
         return self.digest
@@ -136,6 +137,9 @@ class Job(Owned, models.Model):
     outputs_removed_at = models.DateTimeField(null=True)
     logs_archived_at = models.DateTimeField(null=True)
     logs_removed_at = models.DateTimeField(null=True)
+    curves_removed_at = models.DateTimeField(null=True)  # all but their key points
+    files_removed_at = models.DateTimeField(null=True)  # it had a bundle
+    predates_expiry = models.BooleanField(db_default=False, default=False)  # of curves and inline files
     idempotency_key = models.CharField(max_length=200, blank=True)
     created_at = models.DateTimeField(default=timezone.now)
 

@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Collection
 from contextlib import suppress
+from datetime import timedelta
+from typing import Any
 
 from django.conf import settings
 from django.db import transaction
@@ -14,6 +16,8 @@ from jobs.code import expiry
 from jobs.coordination.locks import try_lock, wait_for_transaction
 from jobs.logs import archive
 from jobs.models import (
+    Bundle,
+    Connection,
     Dependency,
     Job,
     LogChunk,
@@ -25,18 +29,19 @@ from jobs.models import (
     StackDump,
     Sweep,
 )
-from jobs.storage import outputs
+from jobs.storage import outputs, purging
 from slipway.states import UNFINISHED
 
 log = logging.getLogger(__name__)
 
-_BATCH = 1000
+_BUNDLES_AT_ONCE = 20  # of up to 4 MiB each
 
 
 def expire() -> None:
     with try_lock("retention") as held:
         if held:
             expire_logs()
+            expire_files()
             expire_outputs()
             expiry.expire(timezone.now())
             with suppress(bucket.Unavailable):  # it has been logged, and the next run tries again
@@ -46,20 +51,27 @@ def expire() -> None:
 
 
 def expire_logs() -> None:
-    now = timezone.now()
     if not settings.SLIPWAY_LOG_RETENTION:
         return
-    ScalingEvent.objects.filter(at__lt=now - settings.SLIPWAY_LOG_RETENTION).delete()
-    NodeFault.objects.filter(at__lt=now - settings.SLIPWAY_LOG_RETENTION).delete()
-    Quarantine.objects.filter(ended_at__lt=now - settings.SLIPWAY_LOG_RETENTION).delete()
-    due = Job.objects.filter(finished_at__lt=now - settings.SLIPWAY_LOG_RETENTION, logs_removed_at=None)
-    while ids := list(due.values_list("pk", flat=True)[:_BATCH]):
-        with transaction.atomic():
-            LogChunk.objects.filter(replica__attempt__job__in=ids).delete()
-            StackDump.objects.filter(attempt__job__in=ids).delete()
-            Sample.objects.filter(replica__attempt__job__in=ids).delete()
-            Reading.objects.filter(replica__attempt__job__in=ids).delete()
-            Job.objects.filter(pk__in=ids).update(logs_removed_at=now)
+    before = timezone.now() - settings.SLIPWAY_LOG_RETENTION
+    purging.delete(ScalingEvent.objects.filter(at__lt=before))
+    purging.delete(NodeFault.objects.filter(at__lt=before))
+    purging.delete(Quarantine.objects.filter(ended_at__lt=before))
+    purging.purge(Job.objects.filter(finished_at__lt=before), "logs_removed_at", _with_the_log)
+
+
+def expire_files() -> None:
+    """Also removes the bundles of deleted templates."""
+    now = timezone.now()
+    if settings.SLIPWAY_FILE_RETENTION:
+        due = purging.jobs_past(settings.SLIPWAY_FILE_RETENTION).exclude(bundle=None)
+        for ids in purging.batches(due, purging.JOBS_AT_ONCE):
+            Job.objects.filter(pk__in=ids).update(bundle=None, files_removed_at=now)
+    unused = Bundle.objects.filter(jobs=None, templates=None, used_at__lt=now - timedelta(days=1))
+    for digests in purging.batches(unused, _BUNDLES_AT_ONCE):
+        with transaction.atomic():  # a submission of the same files locks the row, and renews `used_at`
+            locked = unused.filter(pk__in=digests).select_for_update(of=["self"], skip_locked=True)
+            Bundle.objects.filter(pk__in=list(locked.values_list("pk", flat=True))).only("pk").delete()
 
 
 def expire_outputs() -> None:
@@ -96,3 +108,13 @@ def _is_needed(job: Job) -> bool:
     on_it = Q(on_job=job) | (Q(on_sweep=job.sweep_id) if job.sweep_id else Q())
     as_input = Dependency.objects.filter(on_it).exclude(input_path="").values("job")
     return readers.filter(Q(pk__in=as_input) | Q(spec__resume_from=job.pk)).exists()
+
+
+def _with_the_log(job_ids: Collection[str]) -> list[QuerySet[Any]]:
+    connections = Connection.objects.filter(job__in=job_ids)
+    latest = connections.exclude(kind=Connection.READER).order_by("job", "-seen_at").distinct("job")
+    return [
+        *(model.objects.filter(replica__attempt__job__in=job_ids) for model in (LogChunk, Sample, Reading)),
+        StackDump.objects.filter(attempt__job__in=job_ids),
+        connections.exclude(pk__in=latest.values("pk")),  # a session shows when it was last used
+    ]

@@ -1,7 +1,7 @@
 """The one way in for a job, whether it comes from the form, the API or an earlier job. A bad one raises SpecError."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from copy import copy
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -10,7 +10,7 @@ from django.conf import settings
 from django.db import IntegrityError, transaction
 
 from jobs import lifecycle
-from jobs.code.reading import is_large_bundle
+from jobs.code.reading import files_removed, is_large_bundle
 from jobs.coordination import heavy
 from jobs.lifecycle import keeping
 from jobs.metrics.parsing.patterns import compiled
@@ -75,8 +75,13 @@ def submit(data: object, user: Viewer, idempotency_key: str = "") -> Job:
 
 @transaction.atomic
 def store(jobs: list[Job]) -> None:
-    Bundle.objects.bulk_create({job.bundle for job in jobs if job.bundle}, ignore_conflicts=True)
+    store_bundles({job.bundle for job in jobs if job.bundle})
     linking.enqueue(jobs)
+
+
+def store_bundles(bundles: Collection[Bundle]) -> None:
+    """Call it in the transaction that stores their users. One that is there already is kept from expiring."""
+    Bundle.objects.bulk_create(bundles, update_conflicts=True, unique_fields=["digest"], update_fields=["used_at"])
 
 
 def draft(spec: JobSpec, user: Viewer, *, only_pool: int | None = None) -> Job:
@@ -165,6 +170,8 @@ def retry(job: Job, user: Viewer, idempotency_key: str = "", changes: Sequence[s
     """A new job, which starts from this one's outputs if it has kept any. `changes` are as for `--set`."""
     if not job.is_finished:
         raise Conflict(f"The job is {job.state}. Only one that has ended can be retried.")
+    if job.files_removed_at:
+        raise SpecError([Problem("files", f"{files_removed(job)} Submit it again with its files.")])
     spec = parse_spec(spec_of(job))
     data = (spec.with_workers(job.workers) if job.workers else spec).to_data()
     if job.output_volume_id and job.attempts.exclude(running_at=None).exists():

@@ -75,8 +75,12 @@ def of_jobs(labels: dict[Job, str], first: Collection[str] = ()) -> dict[str, ob
     for colour, (job, label) in enumerate(labels.items()):
         for series in found.get(job.pk, ()):
             lines[series.name][colour] = Series(label, series.points)
-    more = len(names) - len(drawn)
+    notes = []
+    if expired := sum(1 for job in labels if job.curves_removed_at and job.pk in found):
+        notes.append(f"The curves of {counted(expired, 'job')} have expired. {curves.KEPT}")
+    if more := len(names) - len(drawn):
+        notes.append(f"{counted(more, 'more curve')} had no room here. Use slipway metrics JOB.")
     return {
         "charts": [Chart(name, list(lines[name].values()), colours=list(lines[name])) for name in drawn],
-        "curve_note": f"{counted(more, 'more curve')} had no room here. Use slipway metrics JOB." if more else "",
+        "curve_note": " ".join(notes),
     }

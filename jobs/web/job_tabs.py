@@ -27,7 +27,7 @@ def tabs(job: Job, viewer: Viewer, path: str, *, has_enterable: bool, may_change
         ("Stacks", "job_stacks", has_stacks),
         ("Attempts", "job_attempts", True),
         ("Spec", "job_spec", True),
-        ("Code", "job_code", job.bundle_id or job.spec.get("code")),
+        ("Code", "job_code", job.bundle_id or job.files_removed_at or job.spec.get("code")),
     ]
     linked = [(label, reverse(route, args=[job.pk]), is_offered) for label, route, is_offered in rows]
     return [Tab(label, url, url == path) for label, url, is_offered in linked if is_offered or url == path]

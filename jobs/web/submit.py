@@ -7,6 +7,7 @@ from secrets import token_hex
 from typing import Any
 
 from django.conf import settings
+from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
@@ -14,8 +15,9 @@ from django.shortcuts import get_object_or_404, render
 from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
+from jobs.code.reading import files_removed
 from jobs.examples import runnable_examples
-from jobs.models import Bundle, Job, Template
+from jobs.models import Job, Template
 from jobs.submission import submitting, sweeps
 from jobs.submission.code import code_problems
 from jobs.submission.preview import preview as preview_of
@@ -96,7 +98,7 @@ def save_template(request: HttpRequest) -> HttpResponse:
         team, bundle = submitting.team_for(spec, request.user), submitting.bundle_of(spec)
         refuse(code_problems(team, spec))
         with transaction.atomic():
-            Bundle.objects.bulk_create([bundle] if bundle else [], ignore_conflicts=True)
+            submitting.store_bundles([bundle] if bundle else [])
             fields = {"spec": spec.to_data(files=False) | {"team": team.slug}, "bundle": bundle}
             saved, is_new = Template.objects.get_or_create(team=team, name=spec.name, defaults=fields)
             if not is_new and (saved.spec, saved.bundle) != (fields["spec"], bundle):
@@ -145,7 +147,9 @@ def _initial_spec(request: HttpRequest) -> dict[str, Any]:
     if example := runnable_examples().get(request.GET.get("example", "")):
         return parse_spec(example.spec(example.image)).to_data()
     if job_id := request.GET.get("from"):
-        return submitting.spec_of(access.job_for(request, job_id))
+        if (job := access.job_for(request, job_id)).files_removed_at:
+            messages.error(request, f"{files_removed(job)} Add them again before you submit.")
+        return submitting.spec_of(job)
     if template_id := request.GET.get("template"):
         templates = Template.objects.filter(team__in=Team.objects.visible_to(request.user))
         return submitting.spec_of(get_object_or_404(templates, pk=access.number(template_id)))

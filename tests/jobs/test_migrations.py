@@ -9,7 +9,7 @@ from django.db.migrations.loader import MigrationLoader
 from django.utils import timezone
 
 from jobs import lifecycle
-from jobs.models import Attempt, ScalingEvent
+from jobs.models import Attempt, Job, ScalingEvent
 from quotas import usage
 from quotas.models import Allocation, Charge
 from tests.factories import make_allocation
@@ -59,3 +59,13 @@ def test_what_was_billed_as_it_was_held_keeps_its_amount(admitted):
     first.bound_at = now - timedelta(minutes=90)
     lifecycle.bill(Attempt.objects.get(), {first: now - timedelta(hours=1)})
     assert billed() == [usage.Row(gpu_hours=20 + 3, cost=40 + 3)]
+
+
+def test_only_the_jobs_from_before_the_upgrade_are_exempt_from_expiry(admitted):
+    old = admitted().job
+    with connection.cursor() as cursor:
+        cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")
+    call_command("migrate", "jobs", "0031_input_changes", verbosity=0)
+    call_command("migrate", "jobs", verbosity=0)
+    new = admitted().job
+    assert dict(Job.objects.values_list("pk", "predates_expiry")) == {old.pk: True, new.pk: False}

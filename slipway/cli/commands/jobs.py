@@ -57,6 +57,8 @@ def show(
     """Show a job: its state and why, its attempts, and what made it fail."""
     with Client() as client:
         job = client.job(job_id)
+    if spec and (removed_at := job.get("files_removed_at")):
+        echo_err(f"The job's files were removed on {removed_at[:10]}, so this spec lacks them.")
     if as_json:
         print_json(job["spec"] if spec else job)
     elif spec:

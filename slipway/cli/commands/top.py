@@ -25,6 +25,8 @@ def top(
         return print_json(found)
     if found["attempt"] is None:
         return echo("The job has not run.")
+    if removed_at := found.get("removed_at"):
+        return echo(f"The figures were removed on {removed_at[:10]}, with the log.")
     overall = overall or not found["running"]
     mean, peak = ("MEAN ", "PEAK ") if overall else ("", "")
     print_table(
