@@ -245,6 +245,9 @@ class UsageTotal(models.Model):
     price = models.DecimalField(max_digits=10, decimal_places=4)
     seconds = models.DecimalField(max_digits=30, decimal_places=12)  # times the charges' quantities
 
+    class Meta:
+        indexes = [models.Index(fields=["team", "day"], name="usage_of_team")]
+
     def __str__(self) -> str:
         return f"{self.team} on {self.day}"
 

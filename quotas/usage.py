@@ -2,8 +2,9 @@
 
 import csv
 import io
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
@@ -139,11 +140,13 @@ def _spans(first: date, last: date, *, by_day: bool) -> dict[str, Any]:
 
 def summed(rows: Iterable[Row], by: str) -> list[Row]:
     """Sums the rows of a report so that only the dimension `by` remains."""
-    sums: dict[Any, Row] = {}
+    groups: dict[Any, list[Row]] = defaultdict(list)
     for row in rows:
-        so_far = sums.get(key := getattr(row, by)) or Row(**{by: key}, gpu_hours=0, cost=Decimal(0))
-        sums[key] = replace(so_far, gpu_hours=so_far.gpu_hours + row.gpu_hours, cost=so_far.cost + row.cost)
-    return list(sums.values())
+        groups[getattr(row, by)].append(row)
+    return [
+        Row(**{by: key}, gpu_hours=sum(row.gpu_hours for row in own), cost=sum((row.cost for row in own), Decimal(0)))
+        for key, own in groups.items()
+    ]
 
 
 def to_csv(rows: Sequence[Row], by: Sequence[str] = ()) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime, timedelta
+from functools import lru_cache
 
 from django import template
 from django.conf import settings
@@ -32,12 +33,14 @@ def in_sandbox() -> bool:
 
 
 @register.simple_tag
+@lru_cache
 def icon(name: str) -> str:
     url = f"{static('icons.svg')}#{_SHARED_ICONS.get(name, name)}"
     return format_html('<svg class="sign is-{}" aria-hidden="true"><use href="{}"/></svg>', name, url)
 
 
 @register.simple_tag
+@lru_cache
 def state(name: str) -> str:
     return format_html('<span class="state is-{}">{}{}</span>', name, icon(name), name.capitalize())
 

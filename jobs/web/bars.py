@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from html import escape
 from itertools import groupby
 from typing import NamedTuple
 
 from django.utils.dateformat import format as format_date
+from django.utils.safestring import mark_safe
 
 _MOST_BARS = 92
 _MOST_LABELS = 6
@@ -33,6 +35,22 @@ class Bar:
     segments: list[Segment]  # the top one first
     total: str
     unseen_hours: float
+
+    # A chart has hundreds of segments, and a template's loop over them took half of the usage page's time.
+    def rectangles(self) -> str:
+        shapes = (
+            f'<rect class="{escape(stack.style)}" y="{top}%" height="{height}%"/>'
+            for stack, _, top, height in self.segments
+            if height
+        )
+        return mark_safe("".join(shapes))
+
+    def amounts(self) -> str:
+        lines = (
+            f'<div class="apart"><span class="part-key {escape(style)}">{escape(name)}</span>{escape(text)}</div>'
+            for (name, style, _), text, _, _ in self.segments
+        )
+        return mark_safe("".join(lines))
 
 
 @dataclass(frozen=True)
@@ -63,7 +81,7 @@ def bar_chart(
             segments.append(Segment(stack, text, round(top, 2), round(height, 2)))
         bars.append(
             Bar(
-                title=" to ".join(dict.fromkeys(format_date(day, "D j M Y") for day in (group[0], group[-1]))),
+                title=" to ".join(format_date(day, "D j M Y") for day in dict.fromkeys((group[0], group[-1]))),
                 label="" if place % every else format_date(group[0], "M Y" if unit == "month" else "j M"),
                 segments=segments[::-1],
                 total=spell(sum(filter(None, column))),

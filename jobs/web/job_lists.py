@@ -1,10 +1,12 @@
 """Lists of jobs. None counts or skips rows, so a page costs the same among a million finished jobs."""
 
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import Any
 
 from django.contrib.auth.decorators import login_required
-from django.db.models import F, Prefetch, Q, QuerySet, prefetch_related_objects
+from django.db.models import F, Q, QuerySet, Sum, Value
+from django.db.models.functions import Coalesce
 from django.http import HttpRequest
 from django.http.response import HttpResponseBase
 from django.utils import timezone
@@ -41,11 +43,10 @@ def job_list(request: HttpRequest) -> HttpResponseBase:
 
     def table() -> dict[str, Any]:
         jobs = rows(_after(found.qs, last_seen, oldest_first), PAGE + 1) if found.is_valid() else []
-        prefetch_related_objects(jobs, Prefetch("attempts", Attempt.objects.only("job", "running_at", "stopping_at")))
-        values = curves.last_values(jobs, metric) if metric else {}
+        values, ran = curves.last_values(jobs, metric) if metric else {}, _run_times(jobs)
         return {
             "jobs": jobs[:PAGE],
-            "rows": [(job, values.get(job.pk)) for job in jobs[:PAGE]],
+            "rows": [(job, values.get(job.pk), ran.get(job.pk)) for job in jobs[:PAGE]],
             "metric": metric,
             "stale": stale_ids(jobs),
             "problems": found.errors,
@@ -97,6 +98,12 @@ def queued_in_order(jobs: QuerySet[Job]) -> QuerySet[Job]:
 def stale_ids(jobs: Iterable[Job]) -> set[str]:
     attempts = Attempt.objects.filter(job__in=[job.pk for job in jobs if job.state in ACTIVE], ended_at=None)
     return set(attempts.exclude(pool__cluster__seen_at__gt=timezone.now() - STALE_AFTER).values_list("job", flat=True))
+
+
+def _run_times(jobs: Iterable[Job]) -> dict[str, timedelta]:
+    """Each `Job.run_time`, without loading the attempts."""
+    ran = Attempt.objects.filter(job__in=[job.pk for job in jobs], running_at__isnull=False).values_list("job")
+    return dict(ran.annotate(time=Sum(Coalesce("stopping_at", Value(timezone.now())) - F("running_at"))))
 
 
 def _by_line(jobs: list[Job]) -> list[tuple[str | None, list[Job]]]:

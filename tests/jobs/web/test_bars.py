@@ -31,3 +31,9 @@ def test_a_long_period_goes_by_week_or_month_and_keeps_its_sum(count, unit, firs
     found = chart(count, Stack("a", "", {MONDAY + timedelta(offset): 1 for offset in range(count)}))
     assert (found.title, found.bars[0].total) == (f"Hours a {unit}", first)
     assert sum(int(bar.total) for bar in found.bars) == count
+
+
+def test_a_name_stays_text():
+    (bar,) = chart(1, Stack("<b>&", "series-0", {MONDAY: 1})).bars
+    assert bar.amounts() == '<div class="apart"><span class="part-key series-0">&lt;b&gt;&amp;</span>1</div>'
+    assert bar.rectangles() == '<rect class="series-0" y="0.0%" height="100.0%"/>'
