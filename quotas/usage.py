@@ -29,9 +29,10 @@ MAX_DAYS = 3660
 
 # Times are in seconds from the start of the report. `edges` cuts the range into spans: one per day, or one in all.
 # For speed, charges with the same first and last span are summed first. Each sum is then split among its spans.
-# LEAST skips the NULL end of an open charge.
+# LEAST skips the NULL end of an open charge. MATERIALIZED keeps PostgreSQL from starting parallel workers, which take
+# longer than the query.
 _CHARGES = """
-    WITH sums AS (
+    WITH sums AS MATERIALIZED (
         SELECT team_id, member_id, gpu_type_id, cluster, price, SUM(quantity) AS quantity,
             width_bucket(since, %(edges)s::float8[]) AS first, SUM(quantity * since) AS starts,
             width_bucket(until, %(edges)s::float8[]) AS last, SUM(quantity * until) AS ends

@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from django.db.models import F, Q, QuerySet, Sum
+from django.db.models.expressions import RawSQL
 
 from jobs.accounting import gpu_hours
 from jobs.accounting.gpu_hours import AMOUNTS, Amounts
@@ -104,7 +105,7 @@ def _rows(jobs: QuerySet[Job], first: date, last: date, now: datetime) -> Iterat
     if not by_id:
         return
     attempts = list(
-        Attempt.objects.filter(job__in=by_id).values_list(
+        Attempt.objects.filter(job__in=_array(by_id, "varchar")).values_list(
             *("pk", "job_id", "number", "pool_id", "cause", "running_at", "kept_until", "ended_at"),
             *("stopping_at", "replicas_kept_until"),
             *("allocation_id", "allocation__gpu_type", "allocation__price", "allocation__ended_at"),
@@ -149,7 +150,8 @@ def _rows(jobs: QuerySet[Job], first: date, last: date, now: datetime) -> Iterat
 
 def _charges(allocation_ids: Collection[int]) -> dict[int, list[Billed]]:
     """A gang's pods are bound and end within a few seconds, so most of their rows merge."""
-    rows = Charge.objects.filter(allocation__in=allocation_ids).values_list("allocation", "started_at", "ended_at")
+    charges = Charge.objects.filter(allocation__in=_array(allocation_ids, "bigint"))
+    rows = charges.values_list("allocation", "started_at", "ended_at")
     found = defaultdict(list)
     for allocation_id, *charge in rows.annotate(Sum("quantity"), Sum("gpus")):
         found[allocation_id].append(Billed(*charge))
@@ -157,15 +159,21 @@ def _charges(allocation_ids: Collection[int]) -> dict[int, list[Billed]]:
 
 
 def _measured(job_ids: Collection[str], first: date, last: date) -> dict[tuple[int, date], tuple[float, float]]:
-    rows = GpuTime.objects.filter(attempt__job__in=job_ids, day__range=(first, last))
+    rows = GpuTime.objects.filter(attempt__job__in=_array(job_ids, "varchar"), day__range=(first, last))
     return {(pk, day): (used, idle) for pk, day, used, idle in rows.values_list("attempt", "day", "used", "idle")}
 
 
 def _events(job_ids: Collection[str]) -> dict[str, list[tuple[datetime, str, str]]]:
     found = defaultdict(list)
-    for job_id, at, state, code in Event.objects.filter(job__in=job_ids).values_list("job", "at", "state", "code"):
+    events = Event.objects.filter(job__in=_array(job_ids, "varchar"))
+    for job_id, at, state, code in events.values_list("job", "at", "state", "code"):
         found[job_id].append((at, state, code))
     return found
+
+
+def _array(ids: Iterable[str | int], of_type: str) -> RawSQL:
+    """One parameter. Django takes longer to prepare each member of a list than PostgreSQL takes to find its row."""
+    return RawSQL(f"SELECT unnest(%s::{of_type}[])", [list(ids)])
 
 
 def _accepting(jobs: QuerySet[Job], pool: Pool) -> set[str]:

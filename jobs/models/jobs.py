@@ -173,6 +173,7 @@ class Job(Owned, models.Model):
             GinIndex(fields=["tags"], name="job_tags"),
             models.Index(fields=["-created_at"]),
             models.Index(fields=["finished_at"]),
+            models.Index(fields=["team", "finished_at"], condition=Q(finished_at__isnull=False), name="finished_jobs"),
             models.Index(fields=["team", "-created_at"]),
             models.Index(fields=["owner", "-created_at"]),
             models.Index(fields=["state", "team", "-created_at"]),
