@@ -6,6 +6,7 @@ from tests.benchmarks.figures import PROCESSES, cpu_seconds
 
 
 def run(rig, _, seconds=60):
+    rig.await_calm()
     before = {name: cpu_seconds(rig.sandbox.pid(name)) for name in PROCESSES}
     time.sleep(seconds)  # the length of the measurement
     used = {name: cpu_seconds(rig.sandbox.pid(name)) - start for name, start in before.items()}

@@ -30,5 +30,4 @@ def run(rig, submit, rounds=500):
                 terminal.type("x")
                 terminal.expect("x")
                 taken.append(time.perf_counter() - began)
-    submit.close()
     return {"round_trip": compared(times[ours], times[theirs])}

@@ -29,10 +29,10 @@ from tests.jobs.scheduling.rows import unsaved
 from tests.sandbox.test_supervisor import descendants
 from tests.server import own_services
 
-NODES, PODS, ATTEMPTS, REPLICAS = 7500, 20_000, 2000, 8
+REPLICAS = 8
 
 
-def run(rounds=5):
+def run(rounds=5, nodes=7500, pods=20_000):
     version = KubernetesVersion.parse(os.environ.get("SLIPWAY_SANDBOX_KUBERNETES", ""))
     with tempfile.TemporaryDirectory() as folder, clusters.started(Home(Path(folder)), version) as (cluster, _):
         with cluster.connected():
@@ -40,12 +40,12 @@ def run(rounds=5):
             wait_for(lambda: client.get("/api/v1/namespaces/default/serviceaccounts").json()["items"])
         _pause_controllers()
         make_cluster(kubeconfig_file=str(cluster.kubeconfig))
-        _fill(client, _admit())
+        _fill(client, nodes, pods, _admit(attempts=pods // 10))
         Cluster.objects.update(seen_at=None)
         command = [sys.executable, "-m", "django", "watch"]
         with subprocess.Popen(command, env=os.environ | own_services()) as watcher:
             try:
-                wait_for(lambda: Node.objects.count() == NODES and Cluster.objects.get().seen_at, 300, every=1)
+                wait_for(lambda: Node.objects.count() == nodes and Cluster.objects.get().seen_at, 300, every=1)
                 wait_for(lambda: not Replica.objects.filter(pod_uid="").exists(), 300, every=1)
                 raw, relisted = zip(*((_fetch(client), _relist(number)) for number in range(rounds)), strict=True)
                 return compared(relisted, raw) | {"watcher_peak_megabytes": megabytes(watcher.pid, "VmHWM")}
@@ -60,13 +60,14 @@ def _pause_controllers():
             os.kill(pid, signal.SIGSTOP)
 
 
-def _admit():
+def _admit(attempts):
     """Returns the labels and annotations of each replica's pod."""
-    make_pool(nodes=ATTEMPTS * REPLICAS // 4)
-    team = make_team(limit=PODS)
+    make_pool(nodes=attempts * REPLICAS // 4)
+    team = make_team(limit=attempts * REPLICAS)
     owner = make_user("vision-user", team)
-    lifecycle.enqueue([unsaved(team, owner, REPLICAS, 1) for _ in range(ATTEMPTS)])
+    lifecycle.enqueue([unsaved(team, owner, REPLICAS, 1) for _ in range(attempts)])
     run_pass()
+    assert Replica.objects.count() == attempts * REPLICAS
     common = {INSTALLATION_LABEL: Installation.get().label, ATTEMPT_LABEL: "1", ROLE_LABEL: "worker"}
     return [
         {"labels": common | {JOB_LABEL: job}, "annotations": {INDEX_ANNOTATION: str(index)}}
@@ -74,21 +75,20 @@ def _admit():
     ]
 
 
-def _fill(client, replicas):
-    assert len(replicas) == ATTEMPTS * REPLICAS
+def _fill(client, nodes, pods, replicas):
     container = {"name": "main", "image": "other", "resources": {"limits": {GPU: "1", "cpu": "4", "memory": "16Gi"}}}
 
     def node(number):
         client.post("/api/v1/nodes", json={"metadata": {"name": f"node-{number}"}, "status": status(4)})
 
     def pod(number):
-        spec = {"nodeName": f"node-{number % NODES}", "containers": [container]}
+        spec = {"nodeName": f"node-{number % nodes}", "containers": [container]}
         metadata = {"name": f"pod-{number}"} | (replicas[number] if number < len(replicas) else {})
         client.post("/api/v1/namespaces/default/pods", json={"metadata": metadata, "spec": spec})
 
     with ThreadPoolExecutor(4) as threads:
-        list(threads.map(node, range(NODES)))
-        list(threads.map(pod, range(PODS)))
+        list(threads.map(node, range(nodes)))
+        list(threads.map(pod, range(pods)))
 
 
 def _fetch(client):

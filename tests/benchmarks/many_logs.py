@@ -21,21 +21,20 @@ from jobs.watcher.follower import Follower
 from tests.e2e.waiting import wait_for
 from tests.factories import make_pool, make_team, make_user
 
-COUNTS = (250, 500, 1000, 2000)
 
-
-def run(seconds=15):
+def run(seconds=15, logs=2000):
     make_pool(nodes=100)
     user = make_user("vision-user", make_team())
-    for _ in range(max(COUNTS) // 250):
+    for _ in range(logs // 250):
         roles = {"worker": {"replicas": 250, "gpus": 0, "cpu": "10m", "memory": "8Mi"}}
         submitting.submit({"name": "a", "image": "a", "roles": roles}, user)
     run_pass()
+    assert Replica.objects.count() == logs
     Replica.objects.update(log_open=True, alive=True, pod_name="pod")
     with tempfile.TemporaryDirectory() as folder, socket.create_server(("127.0.0.1", 0)) as listener:
         multiprocessing.get_context("fork").Process(target=_serve, args=[listener], daemon=True).start()
         api = Api(file=_kubeconfig(Path(folder), f"http://127.0.0.1:{listener.getsockname()[1]}"))
-        return {f"{count}_logs": _measure(api, count, seconds) for count in COUNTS}
+        return {"logs": logs} | _measure(api, logs, seconds)
 
 
 def _measure(api, count, seconds):

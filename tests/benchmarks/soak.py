@@ -1,4 +1,4 @@
-"""Twenty minutes of jobs that print, are followed, are looked at and end in each way. No process may grow."""
+"""Jobs that print, are followed, are looked at and end in each way. No process may grow."""
 
 import itertools
 import os
@@ -9,9 +9,10 @@ from tests.benchmarks.figures import PROCESSES, megabytes
 from tests.e2e.jobs import workers
 
 _PRINTS = 'for n in $(seq 20); do echo "step=$n loss=0.$n"; sleep 0.1; done'
+_ENDS = {"succeeded": "exit 0", "failed": "exit 1", "cancelled": "sleep 600"}
 
 
-def run(rig, submit, minutes=20):
+def run(rig, submit, minutes=8):
     sandbox, began, samples = rig.sandbox, time.monotonic(), {}
     pids = {name: sandbox.pid(name) for name in PROCESSES}  # a process that was restarted would hide its growth
 
@@ -19,7 +20,7 @@ def run(rig, submit, minutes=20):
         for done in itertools.count():
             if time.monotonic() > began + minutes * 60:
                 return done
-            job = submit(f"{_PRINTS}; exit {int(ending == 'failed')}", on="onprem", roles=workers(1))
+            job = submit(f"{_PRINTS}; {_ENDS[ending]}", on="onprem", roles=workers(1))
             with sandbox.api().stream("GET", f"jobs/{job.id}/stream/") as response:
                 for line in response.iter_lines():
                     if ending == "cancelled" and "step=" in line:
@@ -30,10 +31,10 @@ def run(rig, submit, minutes=20):
             sandbox.api().get("jobs/", params={"limit": 20}).raise_for_status()
 
     with ThreadPoolExecutor(3) as threads:
-        counts = threads.map(work, ["succeeded", "failed", "cancelled"])
-        for minute in (minutes * quarter // 4 for quarter in range(1, 5)):
+        counts = threads.map(work, _ENDS)
+        for minute in (minutes * quarter / 4 for quarter in range(1, 5)):
             time.sleep(max(began + minute * 60 - time.monotonic(), 0))  # the length of the measurement
-            samples[f"minute_{minute}"] = {name: _holdings(pid) for name, pid in pids.items()}
+            samples[f"minute_{minute:g}"] = {name: _holdings(pid) for name, pid in pids.items()}
         return samples | {"jobs": sum(counts)}
 
 

@@ -50,7 +50,6 @@ def run(rig, submit, rounds=7, size=128 * MIB):
                 "baseline_mib_per_s": round(size / MIB / baseline),
                 "time_ratio": round(slipway / baseline, 2),
             }
-    submit.close()
     return figures
 
 
