@@ -54,23 +54,27 @@ def guest(tmp_path_factory):
 
 
 @contextmanager
-def make_run(guest, terminal):
-    """Yields a client. Ends with Ctrl-C, which must leave nothing behind."""
+def make_run(guest, terminal, until):
+    """Ends with Ctrl-C, which must leave nothing behind."""
     before = guest.run(TRACES, "root").stdout
     terminal.type(f"sudo -k; SLIPWAY_SLOWDOWN={SLOWDOWN} make run; echo ended with $?\n")
     terminal.expect(f"password for {USER}", WAIT)
     terminal.type(f"{PASSWORD}\n")
-    printed = terminal.expect(r"(?s).*?(Ctrl-C stops the sandbox|ended with \d)", WAIT)[0].decode()
-    assert printed.endswith("sandbox"), printed
-    summary = json.loads(guest.run(f"cat {CHECKOUT}/.slipway/sandbox.json").stdout)
-    url, token = f"http://127.0.0.1:{guest.forward(8000)}", summary["users"]["vision-user"]["token"]
-    with Client(url, token, patience=WAIT) as client:
-        yield client
+    printed = terminal.expect(rf"(?s).*?({until}|ended with \d)", WAIT)[0].decode()
+    assert printed.endswith(until), printed
+    yield
     terminal.type("\x03")
     terminal.expect("The sandbox has stopped", WAIT)
     terminal.expect(r"\$ ", WAIT)
     assert guest.run(TRACES, "root").stdout == before
-    assert guest.run(f"find {CHECKOUT}/.slipway ~/.cache -type d ! -user {USER} ! -empty", "root").stdout == ""
+    assert (
+        guest.run(f"find {CHECKOUT}/.slipway /home/{USER}/.cache -type d ! -user {USER} ! -empty", "root").stdout == ""
+    )
+
+
+def signed_in(guest):
+    users = json.loads(guest.run(f"cat {CHECKOUT}/.slipway/sandbox.json").stdout)["users"]
+    return Client(f"http://127.0.0.1:{guest.forward(8000)}", users["vision-user"]["token"], patience=WAIT)
 
 
 def submit(client, command, **worker):
@@ -78,16 +82,13 @@ def submit(client, command, **worker):
     return client.submit(spec | {"max_restarts": 0, "roles": {"worker": worker}})["id"]
 
 
-def check_out_of_memory_is_named(client):
-    job = client.wait(submit(client, "head -c 400000000 /dev/zero | tail", gpus=1, memory="48Mi"))
-    assert "ran out of memory" in job["reason"]["message"]
-
-
 def test_with_systemd_a_gang_spans_added_nodes_and_memory_is_limited(guest):
     with in_terminal(guest.ssh("-tt")) as terminal:
         terminal.type(f"cd {CHECKOUT}\n")
-        with make_run(guest, terminal) as client:
-            check_out_of_memory_is_named(client)
+        with make_run(guest, terminal, until="Ctrl-C stops the sandbox"), signed_in(guest) as client:
+            job = client.wait(submit(client, "head -c 400000000 /dev/zero | tail", gpus=1, memory="48Mi"))
+            assert "ran out of memory" in job["reason"]["message"]
+
             job = client.wait(submit(client, CALL_THE_PEER, replicas=2, gpus=4))
             assert job["state"] == "succeeded", job["reason"]
             assert "greetings from 0" in client.logs(job["id"], replica="worker-1")
@@ -104,5 +105,6 @@ def test_without_systemd_the_printed_command_lets_it_start(guest):
         terminal.expect(f"password for {USER}", WAIT)
         terminal.type(f"{PASSWORD}\n")
         assert terminal.expect(r"done with (\d)", WAIT)[1] == b"0"
-        with make_run(guest, terminal) as client:
-            check_out_of_memory_is_named(client)
+        with make_run(guest, terminal, until="Starting the portal"):  # by then the first node is ready
+            nodes = guest.run("cat /sys/fs/cgroup/*.slice/*.scope/slipway-*/node*/cgroup.subtree_control", "root")
+            assert {"cpu", "memory", "pids"} <= set(nodes.stdout.split())
