@@ -1,6 +1,7 @@
 """What Helm makes of the chart, without a cluster. install.py installs it on one."""
 
 import json
+import shutil
 
 import pytest
 import yaml
@@ -127,6 +128,28 @@ def test_the_manuals_values_are_accepted_and_it_names_every_value():
     assert named == DEFAULTS.keys()
 
 
+def test_a_key_that_is_left_empty_counts_as_empty():
+    def emptied(values):
+        """As YAML reads a key whose lines are commented out."""
+        found = {key: None if value in ({}, [], "") else value for key, value in values.items()}
+        return {key: emptied(value) if isinstance(value, dict) else value for key, value in found.items()}
+
+    monitoring = {"monitoring": {part: {"enabled": True, "labels": None} for part in ("prometheusRule", "dashboard")}}
+    objects = render(**emptied(DEFAULTS) | REQUIRED | monitoring)
+    assert render().items() <= objects.items()
+    assert "grafana_dashboard" not in objects["ConfigMap", "slipway-dashboard"]["metadata"]["labels"]
+
+
+def test_the_second_try_of_a_failed_install_also_says_how_to_sign_in(tmp_path):
+    # Without a cluster, Helm shows a chart's notes only if they are rendered as an object.
+    chart = shutil.copytree(CHART, tmp_path / "slipway")
+    (chart / "templates/NOTES.txt").rename(chart / "templates/_notes.txt")
+    (chart / "templates/notes.yaml").write_text('notes: {{ include "slipway/templates/_notes.txt" . | quote }}')
+    options = "--is-upgrade", "--kube-version=1.30.0", "--show-only=templates/notes.yaml"
+    notes = yaml.safe_load(helm("template", "slipway", chart, *options, values=REQUIRED))["notes"]
+    assert "get secret slipway-admin" in notes and "Keep a copy of SLIPWAY_SECRET_KEY" in notes
+
+
 @pytest.mark.parametrize(
     ("given", "error"),
     [
@@ -146,6 +169,10 @@ def test_the_manuals_values_are_accepted_and_it_names_every_value():
         ({"web": {"replica": 3}}, "'/web'.*'replica' not allowed"),
         ({"cluster": {"provider": "aws"}}, "must be one of 'onprem', 'eks'"),
         ({"cluster": {"price": -1}}, "/cluster/price"),
+        ({"cluster": {"price": 0.12345}}, "four after it"),
+        ({"namespacePrefix": "kube"}, "could write in kube-system"),
+        ({"podLabels": {"app.kubernetes.io/name": "ours"}}, "Remove app.kubernetes.io/name from"),
+        ({"ingress": None}, "missing property 'ingress'"),
     ],
 )
 def test_a_mistake_in_the_values_is_named(given, error):

@@ -24,7 +24,7 @@ checkSecrets: true
 
 # The settings of docs/operating.md that are no secret, such as SLIPWAY_TIME_ZONE: Europe/Berlin.
 settings: {}
-# A team's namespace is <prefix>-<team>.
+# A team's namespace is <prefix>-<team>. Slipway may write in every namespace that starts with <prefix>-.
 namespacePrefix: slipway
 
 # The first admin, made only while there is none. An empty username makes none.
@@ -99,7 +99,7 @@ ingress:
   # Added to those that let streams, WebSockets and uploads through ingress-nginx.
   annotations: {}
 
-# The wildcard domain under which jobs' ports open in the browser. It gets an Ingress of its own.
+# The domain under which jobs' ports open in the browser, such as slipway-jobs.example. It gets a wildcard Ingress.
 sites:
   domain: ""
   tlsSecret: ""

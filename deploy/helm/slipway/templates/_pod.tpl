@@ -11,7 +11,7 @@ The pod of a process or a hook. It takes a dict:
 {{- $values := .root.Values -}}
 {{- $ownCluster := and $values.cluster.enabled (not .standalone) -}}
 {{- $kubeconfigs := and (or $values.cluster.enabled $values.kubeconfigs.existingSecret) (not .standalone) -}}
-{{- $annotations := merge (dict) (.annotations | default dict) $values.podAnnotations -}}
+{{- $annotations := merge (dict) (.annotations | default dict) ($values.podAnnotations | default dict) -}}
 {{- if $ownCluster }}
 {{- $_ := set $annotations "checksum/kubeconfig" (sha256sum $values.cluster.server) }}
 {{- end -}}
@@ -64,7 +64,7 @@ spec:
         {{- range $name, $value := $values.settings }}
         - {name: {{ $name }}, value: {{ include "slipway.text" $value | quote }}}
         {{- end }}
-        {{- with concat (.env | default list) $values.extraEnv }}
+        {{- with concat (.env | default list) ($values.extraEnv | default list) }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
       resources: {{- toYaml .resources | nindent 8 }}

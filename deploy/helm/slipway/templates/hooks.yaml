@@ -25,7 +25,7 @@ spec:
 {{- $env := list }}
 {{- with .Values.admin }}
 {{- if .username }}
-{{- $args = list (print "--admin=" .username) (print "--email=" .email) }}
+{{- $args = list (print "--admin=" .username) (print "--email=" (.email | default "")) }}
 {{- /* Optional, so that the Secret can be deleted once the admin exists. */}}
 {{- $password := dict "secretKeyRef" (dict "name" .existingSecret "key" .key "optional" true) }}
 {{- $env = list (dict "name" "DJANGO_SUPERUSER_PASSWORD" "valueFrom" $password) }}

@@ -12,7 +12,7 @@ metadata:
   name: {{ .name }}
   namespace: {{ .root.Release.Namespace }}
   labels: {{- include "slipway.labels" .root | nindent 4 }}
-  annotations: {{- mergeOverwrite $annotations .own.annotations | toYaml | nindent 4 }}
+  annotations: {{- mergeOverwrite $annotations (.own.annotations | default dict) | toYaml | nindent 4 }}
 spec:
   {{- with .root.Values.ingress.className }}
   ingressClassName: {{ quote . }}

@@ -6,7 +6,7 @@ kind: ServiceMonitor
 metadata:
   name: {{ include "slipway.name" $ }}
   namespace: {{ $.Release.Namespace }}
-  labels: {{- merge (dict) .labels (include "slipway.labels" $ | fromYaml) | toYaml | nindent 4 }}
+  labels: {{- merge (dict) (.labels | default dict) (include "slipway.labels" $ | fromYaml) | toYaml | nindent 4 }}
 spec:
   selector:
     matchLabels: {{- include "slipway.selector" $ | nindent 6 }}
@@ -29,7 +29,7 @@ kind: PrometheusRule
 metadata:
   name: {{ include "slipway.name" $ }}
   namespace: {{ $.Release.Namespace }}
-  labels: {{- merge (dict) .labels (include "slipway.labels" $ | fromYaml) | toYaml | nindent 4 }}
+  labels: {{- merge (dict) (.labels | default dict) (include "slipway.labels" $ | fromYaml) | toYaml | nindent 4 }}
 spec:
   {{- $.Files.Get "files/alerts.yaml" | replace `job="slipway"` (printf "job=%q" (include "slipway.scrapeJob" $)) | fromYaml | toYaml | nindent 2 }}
 {{- end }}
@@ -42,7 +42,7 @@ kind: ConfigMap
 metadata:
   name: {{ include "slipway.name" $ }}-dashboard
   namespace: {{ $.Release.Namespace }}
-  labels: {{- merge (dict) .labels (include "slipway.labels" $ | fromYaml) | toYaml | nindent 4 }}
+  labels: {{- merge (dict) (.labels | default dict) (include "slipway.labels" $ | fromYaml) | toYaml | nindent 4 }}
 data:
   slipway.json: {{ $.Files.Get "files/dashboard.json" | quote }}
 {{- end }}

@@ -35,6 +35,22 @@
 {{- end }}
 {{- end }}
 
+{{- if eq .Values.namespacePrefix "kube" }}
+{{- $problems = append $problems "With this `namespacePrefix`, Slipway could write in kube-system. Choose one that no other namespace starts with." }}
+{{- end }}
+
+{{- if not (kindIs "invalid" .Values.cluster.price) }}
+{{- if not (regexMatch `^[0-9]{1,6}(\.[0-9]{1,4})?$` (include "slipway.text" .Values.cluster.price)) }}
+{{- $problems = append $problems "`cluster.price` may have at most six digits before the point, and four after it." }}
+{{- end }}
+{{- end }}
+
+{{- range list "name" "instance" "component" }}
+{{- if hasKey ($.Values.podLabels | default dict) (print "app.kubernetes.io/" .) }}
+{{- $problems = append $problems (printf "Remove app.kubernetes.io/%s from `podLabels`: the chart selects its pods by it." .) }}
+{{- end }}
+{{- end }}
+
 {{- if and .Values.cluster.enabled (not .Values.cluster.createAccess) .Values.serviceAccount.annotations }}
 {{- $problems = append $problems "With `cluster.createAccess` off, the ServiceAccount is that of access.yaml. Move `serviceAccount.annotations` there." }}
 {{- end }}
@@ -65,6 +81,11 @@
 {{- range $wanted }}
 {{- if not (dig "data" .key "" (lookup "v1" "Secret" $namespace .name)) }}
 {{- $problems = append $problems (printf "The namespace %s needs a Secret %s with the key %s.%s" $namespace .name .key (get . "hint")) }}
+{{- end }}
+{{- end }}
+{{- with .Values.kubeconfigs.existingSecret }}
+{{- if not (lookup "v1" "Secret" $namespace .) }}
+{{- $problems = append $problems (printf "The namespace %s needs the Secret %s, which `kubeconfigs.existingSecret` names." $namespace .) }}
 {{- end }}
 {{- end }}
 {{- end }}
