@@ -32,7 +32,7 @@ def _seconds(name: str, default: int) -> timedelta:
 
 # Slipway
 
-SLIPWAY_URL = env.str("SLIPWAY_URL", "http://127.0.0.1:8000").rstrip("/")
+SLIPWAY_URL = env.parsed_url("SLIPWAY_URL", "http://127.0.0.1:8000", ["http", "https"], str).rstrip("/")
 SLIPWAY_SANDBOX = env.bool("SLIPWAY_SANDBOX", False)
 SLIPWAY_EXAMPLE_IMAGE = env.str("SLIPWAY_EXAMPLE_IMAGE", "tensorflow/tensorflow:2.22.0-gpu")
 SLIPWAY_PYTORCH_EXAMPLE_IMAGE = env.str(

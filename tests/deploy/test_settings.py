@@ -81,6 +81,7 @@ def test_every_value_that_the_manual_shows_is_loaded_and_takes_effect(monkeypatc
 @pytest.mark.parametrize(
     ("name", "value", "cause"),
     [
+        ("SLIPWAY_URL", "slipway.example.org", "must start with one of: http:// https://"),
         ("EMAIL_URL", "submission://user:s3cret@mail:587", r"must start with one of: .*smtp\+tls://"),
         ("EMAIL_URL", "smtp+tls://user:s3cret/1@mail:587", "is not a valid URL"),
         ("DATABASE_URL", "mysql://user:s3cret@db/slipway", "must start with one of: postgres://"),
@@ -101,7 +102,7 @@ def test_a_bad_value_is_named_without_its_password(monkeypatch, name, value, cau
 
 def test_an_empty_number_or_url_counts_as_unset(monkeypatch):
     names = [name for name, default in DOCUMENTED.items() if default.isdecimal()]
-    empty = dict.fromkeys([*names, "DATABASE_URL", "REDIS_URL", "EMAIL_URL"], "")
+    empty = dict.fromkeys([*names, "SLIPWAY_URL", "DATABASE_URL", "REDIS_URL", "EMAIL_URL"], "")
     assert load(monkeypatch, **empty)[0] == load(monkeypatch)[0]
 
 
