@@ -181,7 +181,8 @@ AUDITLOG_USE_FK_STRING_REPRESENTATION = True
 _postgres = ["postgres", "postgresql", "psql", "pgsql"]
 DATABASES = {"default": env.parsed_url("DATABASE_URL", "postgres:///slipway", _postgres, env.db_url_config)}
 # A host that freezes would otherwise keep its locks until TCP gives up, hours later.
-DATABASES["default"] |= {"ENGINE": "portal.database", "SESSION": {"idle_in_transaction_session_timeout": "60s"}}
+DATABASES["default"]["SESSION"] = {"idle_in_transaction_session_timeout": f"{stretched(60)}s"}
+DATABASES["default"]["ENGINE"] = "portal.database"
 DATABASES["default"]["OPTIONS"] = {
     "connect_timeout": stretched(5),
     # Connections are kept, so a server that vanishes without closing them must not hold a thread until TCP gives up.

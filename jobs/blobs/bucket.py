@@ -8,6 +8,8 @@ from typing import Any
 from botocore.exceptions import BotoCoreError, ClientError
 from django.conf import settings
 
+from jobs.slowdown import stretched
+
 log = logging.getLogger(__name__)
 
 
@@ -44,8 +46,8 @@ def _call(operation: str, name: str, **arguments: bytes) -> bytes:
 def _client(endpoint: str) -> Any:
     """All threads share it. boto3 is slow to import, and most installations have no bucket."""
     config = import_module("botocore.config").Config(
-        connect_timeout=3,
-        read_timeout=15,
+        connect_timeout=stretched(3),
+        read_timeout=stretched(15),
         retries={"total_max_attempts": 2},
         # Many S3-compatible servers do not know AWS's newer checksums.
         request_checksum_calculation="when_required",

@@ -16,6 +16,7 @@ from jobs.kube import helper_pods
 from jobs.kube.errors import ClusterError
 from jobs.kube.exec import CommandFailed
 from jobs.models import Attempt, EventCursor, Replica
+from jobs.slowdown import stretched
 from jobs.storage import outputs
 from jobs.workloads.storage import OUTPUT_DIR
 from slipway.states import FINAL, ReplicaState, State
@@ -28,7 +29,7 @@ _SLOWDOWN = 60  # looks that find no file get up to this many times rarer
 _PAUSE_FACTOR = 10  # a folder that is slow to list is listed for at most this small a part of the time
 _TURN_SECONDS, _HELPER_POD_TURN_SECONDS = 5, 20
 _RETRY = timedelta(seconds=30)
-_GIVE_UP, _GIVE_UP_WITHOUT_FILES = timedelta(hours=1), timedelta(minutes=2)  # after the job's end
+_GIVE_UP, _GIVE_UP_WITHOUT_FILES = timedelta(hours=1), stretched(timedelta(minutes=2))  # after the job's end
 
 
 def expect(attempt: Attempt) -> None:

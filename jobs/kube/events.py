@@ -7,6 +7,7 @@ from datetime import datetime
 from jobs import workloads
 from jobs.kube.client import Api, Object, collection
 from jobs.kube.watch import parse_line
+from jobs.slowdown import stretched
 
 NO_SCALE_UP = "NotTriggerScaleUp"  # from cluster-autoscaler
 _NODE_PROMISED = ("TriggeredScaleUp", "Nominated")  # from cluster-autoscaler, and from Karpenter
@@ -30,7 +31,7 @@ def first_seen(event: Object) -> datetime:
 def pods_at_barrier(api: Api, namespace: str, seconds: int) -> Iterator[str]:
     """The UIDs of the pods whose kubelets have missed their start barrier's ConfigMap, or do within that time."""
     query = {"watch": "true", "fieldSelector": "reason=Failed,involvedObject.kind=Pod", "timeoutSeconds": seconds}
-    with closing(api.lines(collection("v1", "Event", namespace), seconds * 4 / 3, **query)) as lines:
+    with closing(api.lines(collection("v1", "Event", namespace), seconds + stretched(seconds / 3), **query)) as lines:
         for kind, event in map(parse_line, lines):
             about = event["involvedObject"]
             job_id, _, rest = about.get("name", "").partition("-")

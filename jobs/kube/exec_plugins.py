@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from jobs.kube.errors import Unreachable
+from jobs.slowdown import stretched
 
-TIMEOUT = 60
+TIMEOUT = stretched(60)
 _CLUSTER_EXTENSION = "client.authentication.k8s.io/exec"
 
 

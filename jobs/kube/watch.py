@@ -11,11 +11,12 @@ from typing import Generic, TypeVar
 
 from jobs.kube.client import Api, Object
 from jobs.kube.errors import ClusterError, Refused, Throttled, Unreachable
+from jobs.slowdown import stretched
 
 T = TypeVar("T")
 
-# The server ends each watch after this long, so a connection that stays silent for longer is dead.
 NODES, PODS = "/api/v1/nodes", "/api/v1/pods"
+# The server ends each watch after this long, so a connection that stays silent for longer is dead.
 WATCH_SECONDS = 15
 _MAX_BACK_OFF = 8  # seconds; it bounds how late a cluster's return is noticed
 
@@ -55,7 +56,7 @@ def watch(
                 yield listed
             interrupted, began = False, time.monotonic()
             query = {"resourceVersion": version, "timeoutSeconds": seconds, "allowWatchBookmarks": "true"}
-            with closing(api.lines(path, timeout=seconds * 4 / 3, watch="true", **query)) as lines:
+            with closing(api.lines(path, timeout=seconds + stretched(seconds / 3), watch="true", **query)) as lines:
                 yield Health()
                 for kind, body in map(parse_line, lines):
                     if stop.is_set():

@@ -14,6 +14,7 @@ from websockets.frames import EXTERNAL_CLOSE_CODES, CloseCode
 from jobs.gateway.websockets import until_first
 from jobs.proxy import headers, sign_in, sites
 from jobs.proxy.upstream import Upstream
+from jobs.slowdown import stretched
 
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]
@@ -92,7 +93,7 @@ class Exchange:
                     compression=None,
                     max_size=_MAX_MESSAGE_BYTES,
                     max_queue=1,
-                    open_timeout=60,  # Jupyter answers only once the kernel does
+                    open_timeout=stretched(60),  # Jupyter answers only once the kernel does
                     ping_interval=None,
                     close_timeout=1,
                 ) as pod,

@@ -24,7 +24,7 @@ from slipway.units import format_duration
 
 FIRST_CHECK = timedelta(seconds=3)  # until then it is normal for a pod to be missing or pending
 # A ResourceQuota goes on counting pods for a moment after they have ended.
-_QUOTA_LAG = timedelta(seconds=2)
+_QUOTA_LAG = stretched(timedelta(seconds=2))
 _ERROR_LIMIT = stretched(timedelta(minutes=1))  # for errors that may pass, such as a 429 or a webhook that is down
 _WAIT_FOR_SLOWEST = 0.25  # seconds, after which those of a batch that are ready go on without the rest
 

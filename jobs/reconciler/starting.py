@@ -20,7 +20,7 @@ from slipway.states import Cause, Retry
 from slipway.units import format_duration
 
 _LONGEST_CHECK_INTERVAL = timedelta(seconds=15)
-_ABSENCE = _LONGEST_CHECK_INTERVAL + timedelta(seconds=10)
+_ABSENCE = _LONGEST_CHECK_INTERVAL + stretched(timedelta(seconds=10))
 # A node that has just joined can be tainted or unready again for a moment.
 _NODE_SETTLING = stretched(timedelta(seconds=5))
 _PINS_PER_TURN = 128  # after which other attempts that are due go first

@@ -107,7 +107,7 @@ class Hub:
             await asyncio.sleep(self._retry_seconds)
 
     async def _subscribe(self) -> None:
-        redis = Redis.from_url(self._redis_url, socket_connect_timeout=1, socket_timeout=5)
+        redis = Redis.from_url(self._redis_url, socket_connect_timeout=stretched(1), socket_timeout=stretched(5))
         async with redis, redis.pubsub() as subscription:
             await subscription.psubscribe(f"{CHANNELS}*")
             while True:

@@ -7,14 +7,27 @@ import pytest
 SHOW = "from jobs.kube.transport import REQUEST_TIMEOUT; print(REQUEST_TIMEOUT)"
 
 
-def started_with(value):
+def started_with(value, program=SHOW):
     env = os.environ | {"SLIPWAY_SLOWDOWN": value}
-    return subprocess.run([sys.executable, "-c", SHOW], env=env, capture_output=True, text=True)
+    return subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True)
 
 
 @pytest.mark.parametrize(("value", "seconds"), [("", "10\n"), (" 15 ", "150\n")])
 def test_time_outs_are_multiplied(value, seconds):
     assert started_with(value).stdout == seconds
+
+
+def test_the_pause_between_two_ticks_is_not_taken_for_an_outage():
+    """That would be left out of an attempt's wait, whose deadline would then never pass."""
+    program = """
+import django; django.setup()
+from django.conf import settings
+from jobs.reconciler import starting
+tick = settings.CELERY_BEAT_SCHEDULE["tick"]["schedule"]
+print(starting._ABSENCE.seconds > starting._LONGEST_CHECK_INTERVAL.seconds + tick)
+"""
+    done = started_with("15", program)
+    assert done.stdout == "True\n", done.stderr
 
 
 @pytest.mark.parametrize("value", ["0", "1.5"])
