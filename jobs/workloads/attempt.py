@@ -55,7 +55,7 @@ def _pod(launch: Launch, role: str) -> Manifest:
     pull_secret = payload.pull_secret_name(launch)
     optional = {
         "initContainers": containers.init_containers(launch, role, storage),
-        "hostAliases": None if launch.has_service else [{"ip": "127.0.0.1", "hostnames": launch.hosts(role)}],
+        "hostAliases": None if launch.has_service else _alias(launch, role),
         "imagePullSecrets": [{"name": pull_secret}] if pull_secret else None,
         # As process 1, a program with no handler would ignore SIGTERM, and hold its GPUs through the grace period.
         "shareProcessNamespace": not containers.is_wrapped(container),
@@ -71,6 +71,11 @@ def _pod(launch: Launch, role: str) -> Manifest:
         "containers": [container],
         "volumes": [{"name": name, **volume} for name, volume in storage.volumes.items()],
     }
+
+
+def _alias(launch: Launch, role: str) -> list[Manifest]:
+    """The name that a Service would give it, for programs that put their own name together."""
+    return [{"ip": "127.0.0.1", "hostnames": [f"{host}.{launch.name}" for host in launch.hosts(role)]}]
 
 
 def _placement(launch: Launch, role: str) -> Manifest:

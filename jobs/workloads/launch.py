@@ -11,7 +11,7 @@ from slipway.spec import JobSpec
 
 
 def needs_service(replicas: int, framework: str) -> bool:
-    """A single replica finds only itself by name, in its hosts file. Ray may not listen on the address given there."""
+    """A single replica finds itself in its hosts file. A Ray head has only been tried with a name in the DNS."""
     return replicas > 1 or framework == "ray"
 
 
@@ -82,10 +82,13 @@ class Launch:
         return [replica for replica in self.replicas if replica.role == role]
 
     def hosts(self, *roles: str) -> list[str]:
-        """DNS names within the namespace. They are short, since one variable may have to hold all of them."""
-        return [
-            f"{self.name}-{role}-{index}.{self.name}" for role in roles for index in range(len(self.replicas_of(role)))
-        ]
+        """DNS names within the namespace. They are short, since one variable may have to hold all of them.
+
+        Without a Service it is the pod's host name, which leads to the pod's own address. That is how a program such
+        as torchrun tells that it is the one to listen.
+        """
+        domain = f".{self.name}" if self.has_service else ""
+        return [f"{self.name}-{role}-{index}{domain}" for role in roles for index in range(len(self.replicas_of(role)))]
 
     def manifest(self, api_version: str, kind: str, name: str, **body: object) -> Manifest:
         metadata = {"name": name, "namespace": self.namespace, "labels": self.labels}

@@ -12,7 +12,7 @@ _LOCAL = "localhost,127.0.0.1,.svc,.cluster.local"  # for when no_proxy comes to
 
 
 def exempt_in_shell(launch: Launch) -> str:
-    return f"slipway_peers=.{launch.name}\n{source('no_proxy.sh')}"
+    return f"slipway_peers={_peers(launch)}\n{source('no_proxy.sh')}"
 
 
 def exempt_without_shell(launch: Launch, env: list[Manifest]) -> list[Manifest]:
@@ -20,4 +20,9 @@ def exempt_without_shell(launch: Launch, env: list[Manifest]) -> list[Manifest]:
     has_peers = len(launch.replicas) > 1 or launch.spec.framework == "jax"  # which connects to itself by name
     if not has_peers or any(variable["name"] == "no_grpc_proxy" for variable in env):
         return env
-    return [*env, {"name": "no_grpc_proxy", "value": f".{launch.name},{_LOCAL},$(no_proxy)"}]
+    return [*env, {"name": "no_grpc_proxy", "value": f"{_peers(launch)},{_LOCAL},$(no_proxy)"}]
+
+
+def _peers(launch: Launch) -> str:
+    outside_the_domain = [] if launch.has_service else launch.hosts(*launch.roles)
+    return ",".join([f".{launch.name}", *outside_the_domain])

@@ -16,6 +16,11 @@ def test_without_a_shell_grpc_bypasses_a_proxy_for_peers_and_no_proxy_is_left_al
     assert "NO_PROXY" not in variables
 
 
+def test_a_single_jax_replica_reaches_itself_past_a_proxy():
+    variables = environment(container_of(make_launch({"framework": "jax", "roles": {"worker": {}}})))
+    assert variables["JAX_COORDINATOR_ADDRESS"].partition(":")[0] in variables["no_grpc_proxy"].split(",")
+
+
 def test_a_job_with_no_peers_gets_no_proxy_variable():
     assert "no_grpc_proxy" not in environment(container_of(make_launch({"roles": {"worker": {}}})))
 

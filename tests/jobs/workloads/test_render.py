@@ -36,7 +36,8 @@ def test_a_single_replica_has_its_name_without_a_service_unless_it_runs_ray():
     (job,) = render(make_launch(one))
     pod = job["spec"]["template"]["spec"]
     (hosts,) = (variable["value"] for variable in pod["containers"][0]["env"] if variable["name"] == "SLIPWAY_HOSTS")
-    assert pod["hostAliases"] == [{"ip": "127.0.0.1", "hostnames": [hosts]}]
+    assert hosts == f"{job['metadata']['name']}-0"  # the host name that Kubernetes gives an Indexed Job's pod
+    assert pod["hostAliases"] == [{"ip": "127.0.0.1", "hostnames": ["k3x9d2abc-1-worker-0.k3x9d2abc-1"]}]
     *_, service, job = render(make_launch(one | {"framework": "ray"}))
     assert service["kind"] == "Service" and "hostAliases" not in job["spec"]["template"]["spec"]
 
