@@ -102,10 +102,9 @@ def test_a_job_that_ends_while_the_watcher_is_away_is_billed_until_its_pod_ended
     wait_for(lambda: sql(sandbox, "SELECT 1 FROM jobs_nodeperiod WHERE gpus = 4 AND state = 'ready'"))
 
 
-def test_with_redis_down_jobs_are_accepted_and_run_once_it_is_back_empty(sandbox, submit):
+def test_with_redis_down_jobs_are_accepted_and_end_once_it_is_back_empty(sandbox, submit):
     with paused(sandbox, "redis"):
-        job = submit("echo ran")
-        assert job["state"] == "queued"
+        job = submit("echo ran")  # the scheduler's own timer may already launch it
         assert httpx.get(f"{sandbox.url}/accounts/login/", trust_env=False).status_code == 200
         wait_for(lambda: readiness(sandbox), until=lambda parts: not parts["worker"])
         sandbox.kill("redis")
