@@ -86,7 +86,8 @@ class Rig:
         wait_for(lambda: not self.cluster.get("/api/v1/pods", params=query).json()["items"], 300)
 
     def _watch(self):
-        watch = self.cluster.stream("GET", "/api/v1/pods", params={"watch": "true"}, timeout=None)
+        query = {"watch": "true", "timeoutSeconds": 86400}  # or the server may end it after half an hour
+        watch = self.cluster.stream("GET", "/api/v1/pods", params=query, timeout=None)
         with suppress(httpx.TransportError), watch as response:  # it ends with the sandbox
             for line in response.iter_lines():
                 now, pod = time.perf_counter(), json.loads(line)["object"]
