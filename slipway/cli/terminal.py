@@ -38,7 +38,7 @@ class _Notices(logging.Handler):
 def show_notices() -> None:
     """Those of the client, such as that it waits for a turn."""
     log = logging.getLogger("slipway")
-    log.handlers, log.propagate = [_Notices()], False
+    log.handlers = [_Notices()]
     log.setLevel(logging.INFO)
 
 
