@@ -29,15 +29,19 @@ def visible_to(user: Viewer) -> QuerySet[Sweep]:
     return Sweep.objects.filter(team__in=Team.objects.visible_to(user)).select_related("team", "owner")
 
 
+def defer_if_many(job_count: int) -> None:
+    heavy.defer_if(lambda: job_count > _MAX_LIGHT_JOBS)
+
+
 def parse(data: object, user: Viewer, *, default_seed: int = 0) -> SweepSpec:
     """If the sweep is malformed, the error also has the problems of the rest of it."""
     try:
-        return parse_sweep(data, default_seed=default_seed)
+        return parse_sweep(data, default_seed=default_seed, on_count=defer_if_many)
     except SpecError as error:
         problems = error.problems
     if isinstance(data, dict) and (job := valid_part(data.get("job"))):
         try:
-            parse_sweep(data | {"job": job}, default_seed=default_seed)
+            parse_sweep(data | {"job": job}, default_seed=default_seed, on_count=defer_if_many)
         except SpecError as error:
             problems = merged(problems, error.problems)
         problems = merged(problems, (problem.under("job") for problem in submitting.further_problems(job, user)))
@@ -63,7 +67,6 @@ def submit(data: object, user: Viewer, idempotency_key: str = "") -> Sweep:
 
 def draft(request: SweepSpec, user: Viewer) -> list[Job]:
     """Its jobs, unsaved. They differ in name and variables alone, so the checks of one hold for all."""
-    heavy.defer_if(lambda: len(request.specs) > _MAX_LIGHT_JOBS)
     try:
         first = submitting.draft(request.specs[0], user)
     except SpecError as error:

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.conf import settings
 
+from jobs.submission.sweeps import defer_if_many
 from jobs.web.spec_form import is_sweep
 from slipway.spec import parse_spec, parse_sweep, to_yaml
 
@@ -12,7 +13,7 @@ def normalized(document: Any) -> dict[str, Any]:
     """A spec or a sweep, validated and in canonical form."""
     if not is_sweep(document):
         return parse_spec(document).to_data()
-    sweep = parse_sweep(document)
+    sweep = parse_sweep(document, on_count=defer_if_many)
     rest = {key: value for key, value in document.items() if key not in ("job", "name")}
     canonical = {key: getattr(sweep, key) for key in ("goal", "max_parallel", "rank_by", "search", "count", "seed")}
     canonical["early_stop"] = sweep.early_stop and sweep.early_stop.to_data()

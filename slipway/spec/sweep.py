@@ -1,7 +1,7 @@
 """A sweep: one job, run for many values of its variables."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice, product
 from typing import Annotated, Any, Literal
@@ -131,7 +131,8 @@ class _Request(Model):
         return value
 
 
-def parse_sweep(data: object, *, default_seed: int = 0) -> SweepSpec:
+def parse_sweep(data: object, *, default_seed: int = 0, on_count: Callable[[int], None] | None = None) -> SweepSpec:
+    """`on_count` gets the number of specs before they are made, which is most of the work."""
     if isinstance(data, dict) and isinstance(data.get("job"), dict) and isinstance(data.get("name"), str):
         data = data | {"job": {"name": data["name"]} | data["job"]}
     request = _Request.parse(data)
@@ -147,6 +148,8 @@ def parse_sweep(data: object, *, default_seed: int = 0) -> SweepSpec:
             rows = rows[:max_parallel]
     else:
         rows = request.rows or [dict(zip(request.grid, row, strict=True)) for row in product(*request.grid.values())]
+    if on_count:
+        on_count(len(rows))
     return SweepSpec(
         name=name,
         parameters=_parameters(rows),

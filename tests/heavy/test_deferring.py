@@ -9,6 +9,7 @@ from django.test import Client
 from jobs.coordination import heavy
 from jobs.models import CodeChunk, Job, LogChunk, MetricPoint
 from jobs.submission import sweeps
+from jobs.web.spec_form import SpecForm
 from slipway.chunks import PART_BYTES
 from tests.jobs.api.conftest import Api
 from tests.jobs.api.rows import replica_of, running, spec, start
@@ -72,3 +73,14 @@ def test_large_sweeps_uploads_and_pages_of_lists_are_deferred_before_anything_is
     assert not any(is_deferred(*request) for request in [("jobs/", spec()), ("jobs/?limit=500",)])
     sweeps.submit(sweep, user)
     assert (is_deferred("jobs/"), is_deferred("jobs/?limit=500")) == (False, True)
+
+
+def test_a_large_sweep_is_deferred_before_its_specs_are_made(is_deferred, monkeypatch):
+    made = []
+    monkeypatch.setattr("slipway.spec.sweep.variant", lambda *arguments: made.append(arguments))
+    sweep = {"job": spec(), "grid": {"A": list(range(33))}}
+    assert is_deferred("sweeps/", sweep)
+    assert is_deferred("sweeps/", sweep | {"job": spec(unknown=1)})
+    form = SpecForm.of(sweep).texts
+    assert is_deferred("/jobs/new/preview/", form) and is_deferred("/jobs/new/export/", form)
+    assert made == []
