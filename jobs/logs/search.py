@@ -17,7 +17,7 @@ _BATCH = 50
 _CONTEXT = 500  # characters on each side
 _MAX_LIGHT_BYTES = 2**20
 _CONTROL = "[\x01-\x08\x0b-\x1f\x7f]"
-_WORD = re.compile(r"\w+|\S")  # a colour code may sit between two of these
+_WORD = re.compile(r"[A-Za-z0-9]+|\S")  # a colour code may sit between two of these; Chinese has no spaces
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,12 @@ def test_the_database_picks_the_chunks_for_any_text(job, text, monkeypatch):
     assert len(loaded) == len(found)
 
 
+def test_a_colour_may_change_where_no_space_is(job):
+    say(job, "\x1b[31m错误\x1b[0m磁盘已满\nval_\x1b[1mloss\x1b[0m\n")
+    for text in ("错误磁盘已满", "val_loss"):
+        assert lines(job, text)[0] == [("worker-0", text)]
+
+
 def test_the_text_is_no_pattern(job):
     say(job, "100% done\n100 done\n")
     assert lines(job, "0% d")[0] == [("worker-0", "100% done")]
