@@ -4,20 +4,20 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TypeVar
 
 from kombu.exceptions import OperationalError
 from redis import RedisError
-from redis import TimeoutError as RedisTimeout
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+_SLOW_SECONDS = 0.5  # less than any time-out. A host name that does not resolve can take longer than those.
+
 
 class Breaker:
-    """After one time-out it lets no call through, until `probe` no longer times out. A thread of its own probes."""
+    """After one slow failure it lets no call through, until `probe`, in a thread, succeeds or fails quickly."""
 
     def __init__(self, probe: Callable[[], object]) -> None:
         self._probe = probe
@@ -27,26 +27,26 @@ class Breaker:
         """None if Redis does not answer."""
         if self._open.locked():
             return None
+        began = time.monotonic()
         try:
             return function()
         except (RedisError, OperationalError) as error:
             log.warning("Redis does not answer: %s", error)
-            # Celery's OperationalError does not tell whether it has waited.
-            if isinstance(error, RedisTimeout | OperationalError) and self._open.acquire(blocking=False):
+            if time.monotonic() - began > _SLOW_SECONDS and self._open.acquire(blocking=False):
                 threading.Thread(target=self._close_when_it_answers, name="redis-probe", daemon=True).start()
             return None
 
     def _close_when_it_answers(self) -> None:
         try:
-            while self._times_out():
+            while self._fails_slowly():
                 time.sleep(0.2)
         finally:
             self._open.release()
 
-    def _times_out(self) -> bool:
-        with suppress(RedisError):
-            try:
-                self._probe()
-            except RedisTimeout:
-                return True
+    def _fails_slowly(self) -> bool:
+        began = time.monotonic()
+        try:
+            self._probe()
+        except RedisError:
+            return time.monotonic() - began > _SLOW_SECONDS
         return False

@@ -1,13 +1,17 @@
 import asyncio
 import os
 import signal
+import threading
+import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
+from redis import ConnectionError as RedisConnectionError
 from redis import Redis
 
 from jobs import lifecycle
-from jobs.coordination import wakeups
+from jobs.coordination import breaker, wakeups
 from jobs.streaming.hub import Hub
 from portal.sandbox import services
 from tests.e2e.waiting import wait_for
@@ -52,6 +56,23 @@ def test_a_paused_redis_costs_one_time_out_and_is_used_again_afterwards(
             lifecycle.cancel(job, member)
     assert len([record for record in caplog.records if record.name == "jobs.coordination.breaker"]) == 1
     wait_for(lambda: wakeups.call(wakeups.redis().ping))
+
+
+def test_a_host_name_that_fails_slowly_counts_as_a_time_out_and_a_refusal_does_not(monkeypatch):
+    """Redis and the clock are stand-ins."""
+    now, is_back = threading.local(), threading.Event()
+    clock = SimpleNamespace(monotonic=lambda: getattr(now, "seconds", 0), sleep=time.sleep)
+    monkeypatch.setattr(breaker, "time", clock)
+
+    def fail_after(seconds):
+        now.seconds = clock.monotonic() + seconds
+        raise RedisConnectionError
+
+    guard = breaker.Breaker(lambda: is_back.is_set() or fail_after(10))
+    assert [guard.call(lambda: fail_after(0)), guard.call(lambda: "sent")] == [None, "sent"]
+    assert [guard.call(lambda: fail_after(10)), guard.call(lambda: "sent")] == [None, None]
+    is_back.set()
+    wait_for(lambda: guard.call(lambda: "sent"))
 
 
 def test_streams_poll_while_redis_is_paused(own_redis):
