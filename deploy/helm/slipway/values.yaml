@@ -59,8 +59,9 @@ serviceAccount:
 
 web:
   replicas: 2
+  # With room for its two subprocesses for heavy requests. Add 300Mi for each further one.
   resources:
-    requests: {cpu: 250m, memory: 512Mi}
+    requests: {cpu: 250m, memory: 768Mi}
     limits: {memory: 2Gi}
 worker:
   replicas: 1
