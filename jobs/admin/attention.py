@@ -43,7 +43,8 @@ def concerns(now: datetime) -> list[Concern]:
 def _processes(now: datetime) -> Iterator[Concern]:
     installation = Installation.get()
     for name, seen_at, effect in [
-        ("scheduler", installation.scheduled_at, "No job can start. Check the worker and beat processes, and Redis."),
+        ("scheduler", installation.scheduled_at, "No job can start. Check the worker process."),
+        ("worker", installation.ticked_at, "Jobs get stuck. Check the worker and beat processes, and Redis."),
         ("watcher", installation.watched_at, "Job states and logs are not updated. Check the watcher process."),
     ]:
         if seen_at is None or now - seen_at > SILENCE:

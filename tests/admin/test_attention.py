@@ -29,6 +29,7 @@ def test_a_healthy_installation_needs_no_attention():
 @pytest.mark.parametrize(
     ("model", "fault", "message"),
     [
+        (Installation, {"ticked_at": HOURS_AGO}, "The worker has had no heartbeat for 3\xa0hours"),
         (Installation, {"scheduled_at": HOURS_AGO}, "The scheduler has had no heartbeat for 3\xa0hours"),
         (Installation, {"watched_at": None}, "The watcher has never run"),
         (Cluster, {"seen_at": HOURS_AGO, "error": "Timed out."}, "Cluster onprem has not been reached since"),
