@@ -56,3 +56,11 @@ def test_v2_without_systemd_uses_the_cgroup_that_hands_controllers_down_or_says_
         cgroup.nearest_with_controllers()
     (top / "cgroup.subtree_control").write_text("cpu memory pids")
     assert cgroup.nearest_with_controllers() == Cgroup({UNIFIED: top})
+
+
+def test_v2_without_systemd_never_leaves_the_limits_of_a_container_for_its_parent(top):
+    (top / "cgroup.subtree_control").write_text("cpu memory pids")
+    container = (top / "init").rename(top / "container")
+    (container / "cgroup.controllers").write_text("cpu memory pids")
+    with pytest.raises(SandboxError, match=f"sudo sh -c 'cd {container};"):
+        Cgroup({UNIFIED: container}).nearest_with_controllers()

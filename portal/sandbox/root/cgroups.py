@@ -73,17 +73,18 @@ class Cgroup:
             (folder / "cgroup.subtree_control").write_text(" ".join(f"+{name}" for name in controllers))
 
     def nearest_with_controllers(self) -> "Cgroup":
-        """The cgroup in which a new child gets controllers. Under v2 that is seldom one that holds processes."""
+        """The cgroup in which a new child gets controllers.
+
+        Under v2 a cgroup has to move its processes into a leaf first. Any other parent may be outside our limits.
+        """
         if not self.is_unified:
             return self
         own = self.folders[UNIFIED]
-        for folder in (own, own.parent):
-            file = folder / "cgroup.subtree_control"
-            if file.exists() and set(file.read_text().split()) >= _NEEDED:
-                return Cgroup({UNIFIED: folder})
-        top = own.parent if (own.parent / "cgroup.controllers").exists() else own
-        _available_controllers(top)
-        raise SandboxError(_HAND_DOWN.format(folder=top))
+        folder = own.parent if own.name == "init" else own  # as _HAND_DOWN and Docker-in-Docker name it
+        _available_controllers(folder)
+        if not set((folder / "cgroup.subtree_control").read_text().split()) >= _NEEDED:
+            raise SandboxError(_HAND_DOWN.format(folder=folder))
+        return Cgroup({UNIFIED: folder})
 
     def holds_only_this_process(self) -> bool:
         return all(
