@@ -3,7 +3,8 @@
 name: slipway
 
 x-portal: &portal
-  build: .
+  image: &image slipway-trial  # which the service `keys` builds
+  pull_policy: never
   init: true
   networks: [stores, cluster]
   volumes: ["home:/var/lib/slipway", "access:/access:ro"]
@@ -12,6 +13,7 @@ x-portal: &portal
     SLIPWAY_SITES_DOMAIN: localhost
     SLIPWAY_SANDBOX: "1"
     SLIPWAY_EXAMPLE_IMAGE: tensorflow/tensorflow:2.22.0
+    SLIPWAY_SLOWDOWN: ${SLIPWAY_SLOWDOWN:-}
 
 x-process: &process
   <<: *portal
@@ -21,15 +23,17 @@ x-process: &process
     redis: {condition: service_healthy}
   healthcheck:
     test: find /tmp/pulse -mmin -1 | grep -q .
-    <<: &check-timing {interval: 10s, timeout: 10s, start_period: 5m}
+    <<: &check-timing {interval: 10s, timeout: 1m, start_period: 30m}  # k3s first downloads its own images
 
 services:
   # Makes the keys at the first start. `slipway manage` finds them in the home folder.
   keys:
+    image: *image
     build: .
-    command: python /deploy/compose_keys.py postgres:5432 redis:6379
+    pull_policy: build  # so that `up` follows a change of the source
+    command: python -m portal.sandbox.compose_keys postgres:5432 redis:6379
     network_mode: none
-    volumes: ["home:/var/lib/slipway", "./deploy:/deploy:ro"]
+    volumes: ["home:/var/lib/slipway"]
 
   postgres:
     image: postgres:18
@@ -60,7 +64,7 @@ services:
     restart: unless-stopped
     networks: [cluster]
     tmpfs: [/run, /var/run]
-    volumes: ["k3s:/var/lib/rancher/k3s", "k3s-node:/etc/rancher/node", "k3s-admin:/admin"]
+    volumes: ["k3s:/var/lib/rancher/k3s", "k3s-node:/etc/rancher/node", "k3s-admin:/admin", "outputs:/outputs"]
     environment: {KUBECONFIG: /admin/kubeconfig}
     healthcheck:
       test: kubectl -n kube-system wait --for=condition=Available --timeout=5s deployment/coredns
@@ -80,6 +84,9 @@ services:
         }
         sed "s|//127.0.0.1:|//$$K3S_HOST:|" /admin/kubeconfig >"$$KUBECONFIG"
         kubectl apply -f /deploy/access.yaml
+        for namespace in $$NAMESPACES; do
+          sed "s/NAMESPACE/$$namespace/" /deploy/compose-outputs.yaml | kubectl apply -f -
+        done
         advertise
         tr -d '\r' </deploy/kubeconfig.sh | sh >/access/draft  # Git on Windows may have added them
         mv /access/draft /access/kubeconfig
@@ -88,7 +95,7 @@ services:
     restart: unless-stopped
     networks: [cluster]
     volumes: ["k3s-admin:/admin:ro", "access:/access", "./deploy:/deploy:ro"]
-    environment: {K3S_HOST: k3s, KUBECONFIG: /tmp/kubeconfig}
+    environment: {K3S_HOST: k3s, KUBECONFIG: /tmp/kubeconfig, NAMESPACES: slipway-vision slipway-speech}
     depends_on:
       k3s: {condition: service_healthy}
     healthcheck: {test: test -s /access/kubeconfig, <<: *check-timing}
@@ -102,6 +109,7 @@ services:
   seed:
     <<: *portal
     command: slipway manage seed_compose /access/kubeconfig
+    restart: on-failure:3  # its check of the cluster may give up on a slow download
     depends_on:
       access: {condition: service_healthy}
       migrate: {condition: service_completed_successfully}
@@ -112,7 +120,7 @@ services:
     command: slipway manage serve web --host=0.0.0.0 --port=8000
     ports: ["127.0.0.1:${SLIPWAY_PORT:-8000}:8000"]
     healthcheck:
-      test: python -c "import httpx; httpx.get('http://127.0.0.1:8000/healthz', trust_env=False).raise_for_status()"
+      test: no_proxy='*' python -c "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/healthz')"
       <<: *check-timing
 
   worker:
@@ -131,4 +139,4 @@ networks:
   cluster:
   stores: {internal: true}  # out of the reach of jobs
 
-volumes: {access: {}, home: {}, k3s: {}, k3s-admin: {}, k3s-node: {}, postgres: {}}
+volumes: {access: {}, home: {}, k3s: {}, k3s-admin: {}, k3s-node: {}, outputs: {}, postgres: {}}

@@ -84,6 +84,16 @@ def _stretch_deadlines(record: Path) -> None:
         write_private(record, str(SLOWDOWN))
 
 
+@transaction.atomic
+def add_outputs_volume(description: str) -> None:
+    """For the claim `outputs`, which the seeded teams must have on the seeded clusters."""
+    volume = Volume.objects.create(name="outputs", description=description)
+    for team in Team.objects.filter(slug__in=TEAMS):
+        VolumeGrant.objects.create(volume=volume, team=team, for_outputs=True)
+        for cluster in Cluster.objects.filter(name__in=[_OWN, *_POOLS]):
+            VolumeClaim.objects.create(volume=volume, cluster=cluster, team=team, claim_name="outputs")
+
+
 def _add_teams() -> None:
     for slug in TEAMS:
         Team.objects.create(slug=slug, name=slug.title())
@@ -114,11 +124,7 @@ def _add_clusters(node: dict[str, str], labels: dict[str, str]) -> None:
         "node_cpu": int(parse_quantity(node["cpu"]) * 1000),
         "node_memory": int(parse_quantity(node["memory"])),
     }
-    volume = Volume.objects.create(name="outputs", description="A folder of this machine, shared by both clusters.")
-    for team in Team.objects.all():
-        VolumeGrant.objects.create(volume=volume, team=team, for_outputs=True)
     for name, scaling in _POOLS.items():
         cluster = Cluster.objects.create(name=name, sample_interval=timedelta(seconds=15), **_LIMITS)
         cluster.pools.create(name="a100", gpu_type_id="a100", node_gpus=4, node_selector=labels, **node_size, **scaling)
-        for team in Team.objects.all():
-            VolumeClaim.objects.create(volume=volume, cluster=cluster, team=team, claim_name="outputs")
+    add_outputs_volume("A folder of this machine, shared by both clusters.")

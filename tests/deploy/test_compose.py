@@ -1,13 +1,14 @@
 """The file alone. tests/e2e/test_deployment.py runs its services."""
 
 import json
-import sys
+import shlex
 
 import pytest
 
+from portal.sandbox.home import TEAMS
 from tests.deploy import compose
 from tests.deploy.manual import ROOT
-from tests.deploy.server import shell
+from tests.deploy.server import bare_environment, shell
 
 
 @pytest.fixture(scope="module")
@@ -37,10 +38,24 @@ def test_the_image_runs_as_no_root(services):
     assert not any("user" in service for service in services.values())
 
 
-def test_each_installation_makes_its_own_keys_and_keeps_them(tmp_path):
+def test_the_image_is_built_once_and_never_pulled(services):
+    ours = [service for service in services.values() if service["image"] == services["keys"]["image"]]
+    assert [name for name, service in services.items() if "build" in service] == ["keys"]
+    assert {service["pull_policy"] for service in ours} == {"build", "never"}
+
+
+def test_only_root_reads_the_checkout_since_its_files_may_be_private(services):
+    assert [name for name, s in services.items() if any(v["type"] == "bind" for v in s["volumes"])] == ["access"]
+
+
+def test_every_seeded_team_gets_a_claim_for_its_outputs(services):
+    assert services["access"]["environment"]["NAMESPACES"].split() == [f"slipway-{team}" for team in TEAMS]
+
+
+def test_each_installation_makes_its_own_keys_and_keeps_them(services, tmp_path):
     def keys(name):
         (home := tmp_path / name).mkdir(exist_ok=True)
-        shell(f"{sys.executable} deploy/compose_keys.py postgres:5432 redis:6379", {"SLIPWAY_HOME": str(home)}, ROOT)
+        shell(shlex.join(services["keys"]["command"]), bare_environment() | {"SLIPWAY_HOME": str(home)})
         return json.loads((home / "env.json").read_text())
 
     first, other = keys("first"), keys("other")

@@ -14,6 +14,7 @@ import pytest
 import yaml
 from django.utils.html import strip_tags
 
+from jobs.examples import EXAMPLES
 from portal.sandbox import example, services
 from portal.sandbox.processes import Daemon, running
 from tests.deploy import compose, manual
@@ -230,7 +231,7 @@ def test_the_services_of_docker_compose_run_the_example(sandbox, tmp_path):
     shutil.copy(sandbox.kubeconfigs["onprem"], kubeconfig)
     own = {"SLIPWAY_HOME": str(home), "HOME": str(tmp_path), "SLIPWAY_NAMESPACE_PREFIX": "slipway-compose"}
     own |= {"SLIPWAY_EXAMPLE_IMAGE": sandbox.image, "SLIPWAY_HELPER_IMAGE": sandbox.busybox_image}
-    own |= {"K3S_HOST": "127.0.0.1"} | with_kubectl(sandbox)
+    own |= {"K3S_HOST": "127.0.0.1", "NAMESPACES": "slipway-compose-vision"} | with_kubectl(sandbox)
 
     with ExitStack() as stack:
         stack.callback(remove_jobs, sandbox, "--namespace=slipway-compose-vision")
@@ -254,6 +255,11 @@ def test_the_services_of_docker_compose_run_the_example(sandbox, tmp_path):
         api = stack.enter_context(example.client(f"http://127.0.0.1:{web_port}", token))
         (job,) = wait_for(lambda: api.get("jobs/").json()["results"], 400, until=lambda jobs: jobs[0]["state"] in FINAL)
         assert (job["state"], job["gpus"]) == ("succeeded", 2), job["reason"]
+
+        spec = EXAMPLES["digits"].spec(sandbox.image) | {"outputs": True}
+        (name,) = set(re.findall(r"claimName\W+([\w-]+)", api.post("jobs/preview/", json=spec).text))
+        claim = ["persistentvolumeclaim", name, "--namespace=slipway-compose-vision"]
+        wait_for(lambda: sandbox.get("onprem", *claim)["status"]["phase"] == "Bound")
 
 
 def _bring_up(stack, name, service, places, more_arguments, own, folder):

@@ -7,7 +7,7 @@ from django.conf import settings
 from django.core.management import BaseCommand, CommandError
 
 from jobs.examples import EXAMPLES
-from jobs.models import Job
+from jobs.models import Job, Volume
 from jobs.submission import submitting
 from portal.accounts.models import User
 from portal.sandbox import seed
@@ -15,7 +15,7 @@ from portal.sandbox.home import Home
 
 
 class Command(BaseCommand):
-    help = "Give the installation of docker-compose.yml the sandbox's teams and users, its cluster and a first job."
+    help = "Give docker-compose.yml's installation the sandbox's teams and users, a cluster, a volume and a first job."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("kubeconfig")
@@ -25,6 +25,8 @@ class Command(BaseCommand):
             raise CommandError("Only a trial installation is seeded, and SLIPWAY_SANDBOX is not set.")
         users_file = Home.chosen().users
         seed.apply({"kubeconfig_file": kubeconfig}, users_file)
+        if not Volume.objects.exists():
+            seed.add_outputs_volume("A Docker volume.")
         self.stdout.write(f"\nSlipway is at {settings.SLIPWAY_URL}\n\n")
         for name, user in json.loads(users_file.read_text()).items():
             self.stdout.write(f"  {name:12} password {user['password']}")
