@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check $(ad
 # Without cached bytecode, each of the sandbox's many processes compiles the source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run check test chaos bench lint browser ssh wheel-check helm-check qemu guest-sandbox
+.PHONY: run check test chaos bench lint browser ssh wheel-check helm-check qemu guest-sandbox guest-docker
 
 run: .venv/.run
 	@exec $(BIN)/slipway sandbox $(ARGS)
@@ -30,6 +30,9 @@ bench: .venv/.dev
 # In an emulated machine with cgroup v2 and systemd. See docs/contributing.md.
 guest-sandbox: .venv/.dev qemu
 	$(BIN)/pytest --capture=no --timeout=0 tests/guest/sandbox.py $(ARGS)
+
+guest-docker: .venv/.dev qemu
+	$(BIN)/pytest --capture=no --timeout=0 --exitfirst tests/guest/docker.py $(ARGS)
 
 qemu:
 	@{ command -v qemu-system-x86_64 && command -v debootstrap && command -v ssh; } >/dev/null \

@@ -8,10 +8,14 @@ from portal.sandbox import cache, programs
 from tests.deploy.manual import ROOT
 
 
-def services(**variables):
+def program():
     specs = ["docker-compose"]
     prefix = cache.entry("compose", specs, lambda folder: programs.install(folder, "Docker Compose", specs))
-    command = [prefix / "bin/docker-compose", "--env-file", os.devnull, "config", "--format=json"]
+    return prefix / "bin/docker-compose"
+
+
+def services(**variables):
+    command = [program(), "--env-file", os.devnull, "config", "--format=json"]
     done = subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     return json.loads(done.stdout.replace("$$", "$"))["services"]
