@@ -21,7 +21,7 @@ _SCRIPTS = Path(__file__).with_name("stand_ins")
 _DEBIAN = "python3-venv,python-is-python3,ca-certificates,netbase,tzdata"
 _KUBERNETES = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kubectl", "etcd", "runc"]
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-_NO_INDEX = f"[global]\nno-index = true\nfind-links = {WHEELS}\n"
+_PIP = f"[global]\nbreak-system-packages = true\nno-index = true\nfind-links = {WHEELS}\n"
 
 
 def write(archive, compose, scratch):
@@ -29,7 +29,7 @@ def write(archive, compose, scratch):
     base, stores = _debian(), programs.services()
     # conda-forge's programs find their files by the path at which they were installed.
     in_stores, path = _layer(scratch, {stores: stores}), f"PATH={stores}/bin:{_PATH}"
-    pip = _layer(scratch, {"/etc/pip.conf": _NO_INDEX})
+    pip = _layer(scratch, {"/etc/pip.conf": _PIP})
     python = {"Cmd": ["python3"], "Env": [f"PATH={_PATH}", "LANG=C.UTF-8"]}
     entry_point = {"Entrypoint": ["/usr/local/bin/docker-entrypoint.sh"]}
     postgres = {"Cmd": ["postgres"], "Volumes": {"/var/lib/postgresql": {}}, "StopSignal": "SIGINT"}
