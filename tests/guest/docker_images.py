@@ -18,7 +18,7 @@ PYTHON = "python:3.11-slim"
 WHEELS = "/opt/wheels"  # in PYTHON, in place of a package index
 
 _SCRIPTS = Path(__file__).with_name("stand_ins")
-_DEBIAN = "python3-venv,python-is-python3,ca-certificates,netbase,tzdata"
+_DEBIAN = "python3-venv,python3-pip,python-is-python3,ca-certificates,netbase,tzdata"
 _KUBERNETES = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kubectl", "etcd", "runc"]
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _PIP = f"[global]\nbreak-system-packages = true\nno-index = true\nfind-links = {WHEELS}\n"
