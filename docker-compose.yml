@@ -50,6 +50,7 @@ services:
     command: redis-server /keys/redis.conf
     restart: unless-stopped
     networks: [stores]
+    tmpfs: [/data]
     volumes: ["home:/keys:ro"]
     depends_on:
       keys: {condition: service_completed_successfully}
@@ -63,8 +64,15 @@ services:
     privileged: true
     restart: unless-stopped
     networks: [cluster]
-    tmpfs: [/run, /var/run]
-    volumes: ["k3s:/var/lib/rancher/k3s", "k3s-node:/etc/rancher/node", "k3s-admin:/admin", "outputs:/outputs"]
+    # Each of the image's volumes is named here, or every `down` would leave a nameless one behind.
+    tmpfs: [/run, /var/run, /var/lib/cni]
+    volumes:
+      - k3s:/var/lib/rancher/k3s
+      - k3s-admin:/admin
+      - k3s-kubelet:/var/lib/kubelet
+      - k3s-logs:/var/log
+      - k3s-node:/etc/rancher/node
+      - outputs:/outputs
     environment: {KUBECONFIG: /admin/kubeconfig}
     healthcheck:
       test: kubectl -n kube-system wait --for=condition=Available --timeout=5s deployment/coredns
@@ -94,6 +102,7 @@ services:
     init: true
     restart: unless-stopped
     networks: [cluster]
+    tmpfs: [/var/lib/cni, /var/lib/kubelet, /var/lib/rancher/k3s, /var/log]
     volumes: ["k3s-admin:/admin:ro", "access:/access", "./deploy:/deploy:ro"]
     environment: {K3S_HOST: k3s, KUBECONFIG: /tmp/kubeconfig, NAMESPACES: slipway-vision slipway-speech}
     depends_on:
@@ -139,4 +148,4 @@ networks:
   cluster:
   stores: {internal: true}  # out of the reach of jobs
 
-volumes: {access: {}, home: {}, k3s: {}, k3s-admin: {}, k3s-node: {}, outputs: {}, postgres: {}}
+volumes: {access: {}, home: {}, k3s: {}, k3s-admin: {}, k3s-kubelet: {}, k3s-logs: {}, k3s-node: {}, outputs: {}, postgres: {}}

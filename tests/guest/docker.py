@@ -128,8 +128,7 @@ def test_the_first_job_of_the_manual_runs_and_its_outputs_download(user):
         (user.folder / name).write_text(text)
 
     assert "epoch=20 loss=0.000000" in user(commands)
-    job = first_job(user)
-    user(f"slipway download {job} --to downloaded")
+    user(f"slipway download {first_job(user)} --to downloaded")
     assert (user.folder / "downloaded/weight.txt").read_text() == "3.00"
 
 
