@@ -95,6 +95,13 @@ class Job:
         target = [f"pod/{pod['metadata']['name']}", f"--namespace={pod['metadata']['namespace']}"]
         return self.sandbox.kubectl(pod["cluster"], verb, *target, *args)
 
+    def cut_grace_short(self):
+        """For a program that ignores SIGTERM, once a test has seen what it needs of the grace period."""
+        for pod in self.objects("pods"):
+            target = [f"pod/{pod['metadata']['name']}", f"--namespace={pod['metadata']['namespace']}"]
+            options = ["--grace-period=1", "--wait=false", "--ignore-not-found"]
+            self.sandbox.kubectl(pod["cluster"], "delete", *target, *options)
+
     def finish(self, role="worker", index=0):
         # The container may end before `exec` has returned, so the file comes from the background.
         self.kubectl(

@@ -10,8 +10,6 @@ from tests.e2e.admin import CLOUD, OF_CLOUD, changed, sql
 from tests.e2e.jobs import UNTIL_FINISHED, workers
 from tests.e2e.waiting import wait_for
 
-NAMESPACE = "--namespace=slipway-vision"
-
 
 @pytest.mark.alongside
 def test_a_parameter_server_that_never_exits_is_stopped_and_its_log_kept(submit):
@@ -96,17 +94,6 @@ def test_a_replica_that_cannot_mount_shows_why_and_is_withdrawn_at_the_deadline(
         assert "/absent" in job.wait_as("refused")["reason"]["message"]
 
 
-@pytest.mark.alone
-def test_an_object_that_the_cluster_refuses_makes_the_job_wait_and_what_was_made_is_removed(sandbox, submit):
-    sandbox.kubectl("onprem", "create", "quota", "no-jobs", NAMESPACE, "--hard=count/jobs.batch=0")
-    try:
-        job = submit(files={"a.txt": "a"}, on="onprem")
-        assert "no-jobs" in job.wait_as("refused")["reason"]["message"]
-        assert job.objects() == []
-    finally:
-        sandbox.kubectl("onprem", "delete", "quota", "no-jobs", NAMESPACE)
-
-
 def test_no_pod_outlives_a_cancel_that_races_with_the_launch(sandbox, submit):
     def submit_and_cancel(polls):
         job = submit(files={"a.txt": "a"}, on="onprem")
@@ -155,21 +142,6 @@ def test_a_pod_gets_users_text_as_typed_its_secrets_and_room_but_no_api_token(sa
     shown, argument, masked, *rest = job.log().splitlines()
     assert (shown, argument, rest) == (text, text, ["23", "23", "big"])
     assert "hunter2" not in masked + json.dumps(job.show())
-
-
-@pytest.mark.alone
-def test_a_secret_stays_masked_after_it_is_replaced_and_the_log_is_opened_anew(sandbox, submit):
-    def store(value):
-        assert sandbox.api().post("teams/vision/secrets/", json={"name": "OLD", "value": value}).is_success
-
-    store("first-value")
-    job = submit(f'{UNTIL_FINISHED}; echo "it is $OLD"', secrets=["OLD"])
-    job.prints("started")
-    store("second-value")
-    sandbox.kill_all("watcher")
-    job.finish()
-    job.reach("succeeded")
-    assert "it is " in job.log() and "first-value" not in job.log()
 
 
 @pytest.mark.alongside

@@ -6,7 +6,6 @@ import pytest
 
 from tests.e2e.admin import changed, empty_the_cloud, extra_pool, sql
 from tests.e2e.jobs import workers
-from tests.e2e.policies import applied, limit_range, resource_quota, sidecar
 from tests.e2e.test_scaling import BOUNDS
 from tests.e2e.waiting import wait_for
 from tests.faults.test_processes import paused
@@ -52,17 +51,6 @@ def test_workers_do_not_run_one_after_the_other_on_the_one_node_that_an_autoscal
         sandbox.kubectl("cloud", "annotate", "--overwrite", "-n=machines", "machinedeployment/late", *bounds)
         (attempt,) = job.reach("succeeded", 200)["attempts"]
         assert len({replica["node"] for replica in attempt["replicas"]}) == 2
-
-
-@pytest.mark.alone
-def test_the_barrier_is_lifted_under_a_sites_policies(sandbox, submit):
-    defaults = limit_range(defaultRequest={"cpu": "10m", "memory": "16Mi"})
-    policies = defaults, resource_quota({"requests.cpu": 100, "pods": 10}), sidecar(sandbox.busybox_image)
-    with applied(sandbox, "onprem", "slipway-vision", *policies):
-        job = submit(["true"], workers(2), on="onprem")
-        job.reach("succeeded")
-    (attempt,) = sql(sandbox, "SELECT barrier_lifted_at FROM jobs_attempt WHERE job_id = %s", job.id)
-    assert attempt["barrier_lifted_at"]
 
 
 @pytest.mark.alongside

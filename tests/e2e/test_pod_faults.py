@@ -25,24 +25,24 @@ GATE = "example.com/held"
 def mutate(sandbox):
     """Has the API server patch pods as they are made. Returns the `env` by which a job asks for that."""
     require_mutating_policies(sandbox)
-    mark = f"test-{secrets.token_hex(4)}"
-    container = {"name": "main", "image": "none", "env": [{"name": "MARK", "value": mark}]}
-    probe = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": mark}, "spec": {"containers": [container]}}
-    is_marked = f"object.spec.containers[0].?env.orValue([]).exists(e, e.?value.orValue('') == '{mark}')"
     stack = ExitStack()
 
-    def made():
+    def made(mark):
+        container = {"name": "main", "image": "none", "env": [{"name": "MARK", "value": mark}]}
+        probe = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": mark}, "spec": {"containers": [container]}}
         options = ("--namespace=default", "--dry-run=server", "--output=jsonpath={.spec}", "--filename=-")
         return sandbox.kubectl("onprem", "create", *options, input=probe)
 
-    def differs_from(spec):
+    def differs_from(spec, mark):
         try:
-            return len(made()) != len(spec)  # names of volumes are random
+            return len(made(mark)) != len(spec)  # names of volumes are random
         except AssertionError as refusal:
             return "is invalid" in str(refusal)
 
-    def mutate(path, value, or_named=mark):
-        matches = f"{is_marked} || object.metadata.?name.orValue('').startsWith('{or_named}')"
+    def mutate(path, value, or_named=None):
+        mark = f"test-{secrets.token_hex(4)}"
+        is_marked = f"object.spec.containers[0].?env.orValue([]).exists(e, e.?value.orValue('') == '{mark}')"
+        matches = f"{is_marked} || object.metadata.?name.orValue('').startsWith('{or_named or mark}')"
         patch = f"[JSONPatch{{op: 'add', path: '{path}', value: {value}}}]"
         rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
         policy = {
@@ -54,10 +54,10 @@ def mutate(sandbox):
         specs = {"MutatingAdmissionPolicy": policy, "MutatingAdmissionPolicyBinding": {"policyName": mark}}
         header = {"apiVersion": f"{ADMISSION}/v1beta1", "metadata": {"name": mark}}
         items = [header | {"kind": kind, "spec": spec} for kind, spec in specs.items()]
-        both, before = {"apiVersion": "v1", "kind": "List", "items": items}, wait_for(made)
+        both, before = {"apiVersion": "v1", "kind": "List", "items": items}, wait_for(lambda: made(mark))
         sandbox.kubectl("onprem", "create", "--filename=-", input=both)
         stack.callback(sandbox.kubectl, "onprem", "delete", "--filename=-", input=both)
-        wait_for(lambda: differs_from(before), 20)
+        wait_for(lambda: differs_from(before, mark), 20)
         return {"MARK": mark}
 
     with stack:
@@ -123,20 +123,17 @@ def test_a_gang_waits_whole_if_the_cluster_refuses_one_role(submit, mutate, fiel
     assert job.objects() == [] and job.log() == ""
 
 
-@pytest.mark.parametrize(
-    ("path", "value", "code"),
-    [
-        ("/spec/containers/0/resources/limits", "{'ephemeral-storage': '1Mi'}", 143),
-        ("/spec/volumes/2/emptyDir/sizeLimit", "'1Mi'", 0),  # of the outputs
-    ],
-    ids=["ephemeral-storage", "emptyDir, and exits with 0"],
-)
-def test_a_job_that_writes_past_its_storage_limit_fails_once(submit, mutate, path, value, code):
-    fill = f'trap "exit {code}" TERM; head -c 4000000 /dev/zero > $SLIPWAY_OUTPUT_DIR/a; while true; do sleep 1; done'
-    job = submit(fill, env=mutate(path, value))
-    failure = job.reach("failed", 240)["failure"]
-    assert job.outcomes() == ["replica_failed"]
-    assert "wrote past its storage limit" in failure["message"] and "volume" in failure["diagnosis"]["advice"]
+def test_a_job_that_writes_past_its_storage_limit_fails_once_even_if_it_exits_with_0(submit, mutate):
+    limits = {
+        143: mutate("/spec/containers/0/resources/limits", "{'ephemeral-storage': '1Mi'}"),
+        0: mutate("/spec/volumes/2/emptyDir/sizeLimit", "'1Mi'"),  # of the outputs
+    }
+    fill = "head -c 4000000 /dev/zero > $SLIPWAY_OUTPUT_DIR/a; while true; do sleep 1; done"
+    # Both at once, since a kubelet measures storage only once a minute.
+    for job in [submit(f'trap "exit {code}" TERM; {fill}', env=env) for code, env in limits.items()]:
+        failure = job.reach("failed", 240)["failure"]
+        assert job.outcomes() == ["replica_failed"]
+        assert "wrote past its storage limit" in failure["message"] and "volume" in failure["diagnosis"]["advice"]
 
 
 def test_a_drained_replica_that_saves_and_exits_0_is_requeued_with_its_gang(sandbox, submit):

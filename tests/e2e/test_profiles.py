@@ -165,12 +165,11 @@ def test_roles_and_helper_pods_without_gpus_still_reach_tainted_gpu_nodes(sandbo
     succeeds_and_downloads(submit(KEEP, workers(gpus=0), on="onprem", outputs=True))
 
 
-@pytest.mark.parametrize("command", ["env", ["env"]], ids=["shell", "list"])
-def test_gkes_driver_is_appended_to_the_images_library_path(sandbox, site, submit, command):
+def test_gkes_driver_is_appended_to_the_images_library_path(sandbox, site, submit):
     site.stack.enter_context(changed(sandbox, "jobs_cluster", ONPREM, provider="gke"))
-    job = submit(command, on="onprem", image=sandbox.image)
-    job.reach("succeeded")
-    assert "LD_LIBRARY_PATH=/usr/local/lib:/usr/local/nvidia/lib64" in job.log().splitlines()
+    for job in [submit(command, on="onprem", image=sandbox.image) for command in ("env", ["env"])]:
+        job.reach("succeeded")
+        assert "LD_LIBRARY_PATH=/usr/local/lib:/usr/local/nvidia/lib64" in job.log().splitlines()
 
 
 def test_a_sidecar_and_host_mounts_need_the_admins_consent_and_end_with_the_job(sandbox, site, submit):

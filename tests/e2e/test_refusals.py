@@ -123,6 +123,22 @@ def test_kueue_is_named_if_it_suspends_a_running_job_and_the_whole_team_avoids_t
     assert sql(sandbox, "SELECT 1 FROM jobs_refusal WHERE job_id IS NULL")
 
 
+def test_what_was_made_before_a_refused_object_is_removed(sandbox, submit):
+    with on_onprem(sandbox, policies.resource_quota({"count/jobs.batch": 0})):
+        job = submit(files={"a.txt": "a"}, on="onprem")
+        assert "site-policy" in job.wait_as("refused")["reason"]["message"]
+        assert job.objects() == []
+
+
+def test_the_barrier_is_lifted_under_a_sites_policies(sandbox, submit):
+    defaults = policies.limit_range(defaultRequest={"cpu": "10m", "memory": "16Mi"})
+    quota = policies.resource_quota({"requests.cpu": 100, "pods": 10})
+    with on_onprem(sandbox, defaults, quota, policies.sidecar(sandbox.busybox_image)):
+        job = submit(["true"], workers(2), on="onprem")
+        job.reach("succeeded")
+    assert sql(sandbox, "SELECT 1 FROM jobs_attempt WHERE job_id = %s AND barrier_lifted_at IS NOT NULL", job.id)
+
+
 def test_a_running_jobs_service_is_put_back(sandbox, submit):
     job = submit(roles=workers(2), on="onprem")
     job.reach("running")

@@ -53,3 +53,4 @@ def test_the_checker_fails_if_gpus_come_back_before_the_pods_have_ended(sandbox,
         finally:
             sql(sandbox, "DROP TRIGGER release_early ON jobs_attempt")
             sql(sandbox, "UPDATE quotas_allocation SET ended_at = now() WHERE ended_at IS NULL")
+    stubborn.cut_grace_short()

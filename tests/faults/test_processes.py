@@ -10,7 +10,7 @@ import pytest
 from celery import Celery
 
 from tests.e2e.admin import sql
-from tests.e2e.jobs import workers
+from tests.e2e.jobs import UNTIL_FINISHED, workers
 from tests.e2e.waiting import wait_for
 
 pytestmark = pytest.mark.alone
@@ -57,9 +57,16 @@ def test_two_of_each_process_share_the_work(sandbox, submit):
         assert (job.outcomes(), job.log()) == (["completed"], "once\n")
 
 
-def test_a_log_is_whole_though_the_watcher_is_killed_and_its_stream_cut(sandbox, submit):
+def test_logs_stay_whole_and_masked_though_the_watcher_is_killed_and_its_stream_cut(sandbox, submit):
+    def store(value):
+        assert sandbox.api().post("teams/vision/secrets/", json={"name": "OLD", "value": value}).is_success
+
+    store("first-value")
     job = submit(COUNTING, on="onprem")
+    telling = submit(f'{UNTIL_FINISHED}; echo "it is $OLD"', secrets=["OLD"], on="onprem")
     job.prints("line 10\n")
+    telling.prints("started")
+    store("second-value")
     sandbox.kill_all("watcher")
     job.prints(f"line {len(job.log().splitlines()) + 40}\n")
     sandbox.cut("onprem")
@@ -67,10 +74,13 @@ def test_a_log_is_whole_though_the_watcher_is_killed_and_its_stream_cut(sandbox,
         wait_for(lambda: sql(sandbox, "SELECT 1 FROM jobs_cluster WHERE error <> ''"))
     finally:
         sandbox.mend("onprem")
-    job.finish()
-    job.reach("succeeded")
+    for each in (job, telling):
+        each.finish()
+    for each in (job, telling):
+        each.reach("succeeded")
     assert is_whole(job.log())
     assert job.outcomes() == ["completed"]
+    assert "it is " in telling.log() and "first-value" not in telling.log()
 
 
 def test_a_worker_that_dies_between_deleting_pods_and_releasing_quota_is_made_up_for(sandbox, submit):
@@ -80,6 +90,7 @@ def test_a_worker_that_dies_between_deleting_pods_and_releasing_quota_is_made_up
     wait_for(lambda: "deletionTimestamp" in job.pod()["metadata"])
     with paused(sandbox, "worker"):
         assert sql(sandbox, "SELECT count FROM quotas_allocation WHERE ended_at IS NULL") == [{"count": 4}]
+        job.cut_grace_short()
         wait_for(lambda: not job.objects("pods"))
         sandbox.kill_all("worker")
     job.reach("cancelled")
