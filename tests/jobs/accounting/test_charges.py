@@ -14,8 +14,8 @@ from quotas.models import Charge, Team
 from slipway.states import Cause
 from tests.factories import GIB, make_pool
 from tests.jobs.accounting.stand_in import DAY
-from tests.jobs.api.rows import queued
 from tests.jobs.kube.objects import RUNNING, at, ended, pod
+from tests.jobs.scheduling.rows import unsaved
 
 
 def billed_seconds(job):
@@ -115,7 +115,7 @@ def test_in_a_pool_without_gpus_a_replica_pays_for_its_larger_share_of_a_node(cl
 
 def test_the_preview_has_the_price_of_a_pool_without_gpus(member):
     make_pool(name="cpu", gpu_type=None, node_gpus=0, node_cpu=8000, node_price=2)
-    job = queued(member, roles={"worker": {"replicas": 3, "gpus": 0, "cpu": 2}})
+    job = unsaved(member.memberships.get().team, member, roles={"worker": {"replicas": 3, "gpus": 0, "cpu": 2}})
     assert forecast(job).price_per_hour == 1.5
 
 
