@@ -79,13 +79,14 @@ def test_kueue_dra_and_a_quota_that_is_in_use_are_warnings(sandbox, submit):
         "metadata": {"name": "dra-1"},
         "spec": {"driver": "gpu.nvidia.com", "nodeName": "dra-1", "pool": pool, "devices": [{"name": "gpu-0"}]},
     }
+    dra = {"DRA": gpus} if sandbox.minor_version >= 34 else {}  # its API is off before that
     submit(on="onprem").reach("running")
-    with applied(sandbox, kueue, gpus), resource_quota(sandbox, {"requests.nvidia.com/gpu": "1"}):
+    with applied(sandbox, kueue, *dra.values()), resource_quota(sandbox, {"requests.nvidia.com/gpu": "1"}):
         status, found = check(sandbox, "onprem")
     warnings = {subject: message for subject, (result, message) in found.items() if result == "warning"}
-    assert (status, set(warnings)) == (0, {"Kueue", "DRA", "Policies for a100"})
+    assert (status, set(warnings)) == (0, {"Kueue", *dra, "Policies for a100"})
     assert "managedJobsNamespaceSelector" in warnings["Kueue"]
-    assert "(gpu.nvidia.com) are not supported" in warnings["DRA"]
+    assert not dra or "(gpu.nvidia.com) are not supported" in warnings["DRA"]
     assert "slipway-vision has no room for a job now" in warnings["Policies for a100"]
 
 
