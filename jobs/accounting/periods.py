@@ -8,9 +8,8 @@ from slipway.efficiency import NodeState
 from slipway.states import Scaler
 
 INTERVAL = timedelta(seconds=10)
-LONGEST_GAP = stretched(
-    timedelta(minutes=1)
-)  # over a shorter one, as when a watcher restarts, the nodes count as unchanged
+# Over a shorter one, as when a watcher restarts, the nodes count as unchanged.
+LONGEST_GAP = stretched(timedelta(minutes=1))
 _FIELDS = ("gpus", "state", "foreign_gpus", "missing_gpus")
 
 

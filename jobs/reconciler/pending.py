@@ -18,9 +18,8 @@ from slipway.states import Cause, ReplicaState, Retry, State
 
 _ADDRESS = re.compile(r"https?://[^\s\"]+|\b\d+(?:\.\d+){3}(?::\d+)?")  # of a webhook, which members should not see
 _FAILED_CREATE_LIMIT = stretched(timedelta(minutes=1))
-_NO_SCALE_UP_LIMIT = stretched(
-    timedelta(minutes=1)
-)  # the autoscaler also says so in passing, as while a new node boots
+# The autoscaler also says so in passing, as while a new node boots.
+_NO_SCALE_UP_LIMIT = stretched(timedelta(minutes=1))
 
 
 def inspect(context: ReconcileContext) -> Verdict | None:
