@@ -3,8 +3,7 @@
 import logging
 from contextlib import suppress
 
-from django.db.models import Count, OuterRef, Subquery
-from django.db.models.fields.json import KT
+from django.db.models import Count, F, OuterRef, Subquery
 
 from jobs import lifecycle, workloads
 from jobs.clusters.connections import connect
@@ -23,7 +22,7 @@ def restore_deleted(cluster: Cluster) -> None:
     # Read first, so that each of these had its Service before the list was made.
     rows = live.filter(ended_at=None).with_pool().select_related("job__team").defer("job__spec")
     sizes = Replica.objects.filter(attempt=OuterRef("pk")).values("attempt").annotate(size=Count("pk")).values("size")
-    attempts = list(rows.annotate(size=Subquery(sizes), framework=KT("job__spec__framework")))
+    attempts = list(rows.annotate(size=Subquery(sizes), framework=F("job__spec__framework")))
     if not attempts:
         return
     with_service = {(o.job_id, o.attempt) for o in attempts_on(connect(cluster), installation, kinds=["Service"])}

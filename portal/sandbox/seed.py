@@ -90,7 +90,8 @@ def add_outputs_volume(description: str) -> None:
     volume = Volume.objects.create(name="outputs", description=description)
     for team in Team.objects.filter(slug__in=TEAMS):
         VolumeGrant.objects.create(volume=volume, team=team, for_outputs=True)
-        for cluster in Cluster.objects.filter(name__in=[_OWN, *_POOLS]):
+        # Outputs are read through the first claim, and a reader would keep a node of the cloud from being removed.
+        for cluster in Cluster.objects.filter(name__in=[_OWN, *_POOLS]).order_by("pk"):
             VolumeClaim.objects.create(volume=volume, cluster=cluster, team=team, claim_name="outputs")
 
 

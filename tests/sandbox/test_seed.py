@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 from django.core.management import CommandError, call_command
 
-from jobs.models import Cluster, Pool, Prometheus
+from jobs.models import Cluster, Pool, Prometheus, VolumeClaim
 from portal.accounts import tokens
 from portal.sandbox import seed
 from quotas.models import Membership, Quota
@@ -66,3 +66,8 @@ def test_deadlines_follow_each_starts_slowdown_from_what_the_admin_set(users, mo
         pool = Pool.objects.get(cluster__name="cloud")
         assert pool.cluster.start_deadline == timedelta(minutes=7 * factor)
         assert pool.scale_deadline == timedelta(minutes=factor)
+
+
+def test_outputs_are_read_on_the_fixed_node_before_the_cloud(users):
+    claims = VolumeClaim.objects.filter(team__slug="vision").order_by("pk")
+    assert [claim.cluster.name for claim in claims] == ["onprem", "cloud"]

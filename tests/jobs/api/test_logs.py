@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from jobs import lifecycle
 from jobs.models import Job
+from portal.accounts import tokens
 from portal.accounts.models import Token
 from slipway.states import Cause
 from tests.e2e.waiting import wait_for
@@ -145,12 +146,13 @@ def test_losing_the_token_ends_an_open_stream(http, user, route):
             assert isinstance(reading.exception(), httpx.RemoteProtocolError)
 
 
-def test_a_request_is_served_though_every_pooled_connection_has_died(http):
+def test_a_request_is_served_though_every_pooled_connection_has_died(http, user):
+    callers = [{"Authorization": f"Bearer {tokens.issue(user, name)}"} for name in "abc"]  # each has four at once
     others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
     with ThreadPoolExecutor(10) as threads, connection.cursor() as cursor:
 
         def pooled():
-            list(threads.map(http.get, ["jobs/"] * 30))
+            list(threads.map(lambda headers: http.get("jobs/", headers=headers), callers * 10))
             return cursor.execute(f"SELECT count(*) {others}").fetchone()[0]
 
         wait_for(pooled, until=lambda count: count >= 6)

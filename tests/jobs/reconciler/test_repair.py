@@ -9,7 +9,7 @@ from django.utils import timezone
 from jobs import lifecycle, workloads
 from jobs.clusters.connections import connect, team_namespace
 from jobs.models import Attempt, Cluster, Installation
-from jobs.reconciler import launching, pending
+from jobs.reconciler import launching, pending, repair
 from jobs.reconciler.context import ReconcileContext
 from jobs.reconciler.dispatch import reconcile
 from slipway.states import Cause
@@ -33,7 +33,8 @@ class StandIn:
         self.deleted.discard(resource)
         if "propagationPolicy" in request.query:
             self.jobs = []
-        return [json.loads(request.body or "{}") or {"metadata": {}}]
+        body = json.loads(request.body or "{}")
+        return [body | {"metadata": {"uid": "1"} | body.get("metadata", {})}]
 
 
 @pytest.fixture
@@ -86,3 +87,14 @@ def test_a_webhook_that_is_down_is_not_called_a_cluster_that_does_not_answer(sta
     Attempt.objects.update(launched_at=timezone.now() - timedelta(seconds=5))
     reconcile(attempt.pk)
     assert Attempt.objects.get().job.reason_message == "onprem/a100 did not make the job's pods: No pod."
+
+
+@pytest.mark.parametrize(
+    ("replicas", "framework", "is_back"), [(1, "none", False), (2, "none", True), (1, "ray", True)]
+)
+def test_a_deleted_service_is_put_back_where_one_is_needed(stand_in, admitted, replicas, framework, is_back):
+    roles = {"worker": {"replicas": replicas, "cpu": "10m", "memory": "8Mi"}}
+    lifecycle.mark_launched(admitted(framework=framework, roles=roles, command="true"))
+    stand_in.deleted = {"services"}
+    repair.restore_deleted(Cluster.objects.get())
+    assert stand_in.deleted == (set() if is_back else {"services"})
