@@ -37,7 +37,8 @@ def require_nodes():
 
 def environment(home, **variables):
     """A user's environment: without the settings that pytest's own Django runs on."""
-    ours = ("SLIPWAY_SECRET_KEY", "DJANGO_SETTINGS_MODULE")
+    # Importing portal.asgi sets the last. A worker would then pool its connections, and leave its locks on them.
+    ours = ("SLIPWAY_SECRET_KEY", "DJANGO_SETTINGS_MODULE", "SLIPWAY_WEB_PROCESS")
     return {**{k: v for k, v in os.environ.items() if k not in ours}, "SLIPWAY_HOME": str(home), **variables}
 
 
