@@ -1,6 +1,7 @@
 """One SSH connection, carried by a WebSocket that has passed the gate."""
 
 import asyncio
+import shlex
 import socket
 from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
@@ -23,8 +24,10 @@ from slipway.tunnel import CHUNK, MAX_CHANNELS
 _MAX_SESSIONS = 16  # commands at once
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _IN_USERS_SHELL = 'command -v bash >/dev/null && exec bash -c "$1"; exec sh -c "$1"'
-_NOT_FOUND, _SSH_FAILED = 127, 255  # exit statuses
+_SSH_FAILED = 255  # an exit status
 _NO_RSYNC = "Slipway: this job's image has no rsync. Install it in the image or in `setup`, or copy with `scp -r`."
+# Said in the pod, since words that are added as the command ends do not always reach rsync's user.
+_REQUIRE_RSYNC = f"command -v rsync >/dev/null || {{ echo {shlex.quote(_NO_RSYNC)} >&2; exit 127; }}; "
 
 
 @cache
@@ -127,7 +130,10 @@ async def _run(pod: Pod, session: asyncssh.SSHServerProcess) -> None:
     if session.subsystem:
         _say(session, "Slipway has no subsystem but sftp.")
         return session.exit(_SSH_FAILED)
-    argv = [] if session.command is None else ["sh", "-c", _IN_USERS_SHELL, "sh", session.command]
+    command = session.command
+    if command and command.startswith("rsync "):
+        command = _REQUIRE_RSYNC + command
+    argv = [] if command is None else ["sh", "-c", _IN_USERS_SHELL, "sh", command]
     columns, rows, *_ = session.term_size
     tty, size = session.term_type is not None, (columns or 80, rows or 24)
 
@@ -149,8 +155,6 @@ async def _run(pod: Pod, session: asyncssh.SSHServerProcess) -> None:
         async for channel, data in process.output():
             await _write(session.stdout if channel == STDOUT else session.stderr, data)
         assert process.exit_status is not None
-        if process.exit_status == _NOT_FOUND and (session.command or "").startswith("rsync "):
-            _say(session, _NO_RSYNC)
         session.exit(process.exit_status)
 
     async with pod.run(argv, tty=tty, size=size, term=session.term_type or "dumb") as process:
