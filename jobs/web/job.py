@@ -196,5 +196,6 @@ def _manifests(job: Job) -> dict[str, Any]:
     try:
         made = manifests(attempt, replicas, team_namespace(attempt.pool.cluster, job.team.slug))
     except SpecError as error:
-        return {"no_manifests": f"They can no longer be made. {error}"}
+        causes = " ".join(problem.message for problem in error.problems)
+        return {"no_manifests": f"They can no longer be made. {causes}"}
     return {"manifests": [(f"{one['kind']} {one['metadata']['name']}", to_yaml(one)) for one in redacted(made)]}

@@ -156,6 +156,7 @@ def test_the_pages_say_what_has_expired(member, client, expired):
         (f"{page}stacks/", "Any stacks were removed"),
         (f"{page}utilization/", "The figures were removed"),
         (f"{page}spec/", "Its files were removed"),
+        (f"{page}spec/", "They can no longer be made. The job"),
         (f"{page}code/", "files were removed on"),
         (f"{reverse('submit')}?from={expired.pk}", "Add them again before you submit."),
     ]:
