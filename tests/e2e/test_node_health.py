@@ -119,6 +119,8 @@ def test_an_autoscalers_pod_keeps_off_a_quarantined_node_until_that_is_healthy_a
 
 @pytest.mark.alone
 def test_a_kubelet_that_rejects_every_pod_loses_the_job_at_once_and_fails_its_probe(sandbox, submit):
+    if sandbox.minor_version == 30:
+        pytest.skip("Its kubelet leaves such a pod pending, as `Blocked`, and does not reject it.")
     failing = {"probe_command": "echo GPU 2 failed; exit 3"}
     with changed(sandbox, "jobs_pool", ONPREM_POOL, profile=REJECTED):
         job = submit("true", max_restarts=0)
