@@ -174,6 +174,7 @@ class CycleState:
         usage.valid_until = ALREADY
         self.note_change()
         self.limits.active_gpus[usage.job.team, usage.gpu_type] -= usage.gpus
+        self.pool_states[usage.pool.id].ending.append(usage)
         self.pool_states[usage.pool.id].clear_search_cache()
         for capacity in usage.capacities:
             capacity.clear_caches()
@@ -250,7 +251,10 @@ class CycleState:
             self.limits.active_gpus[usage.job.team, usage.gpu_type] += usage.gpus
 
     def _index(self, usage: AttemptUsage) -> None:
-        self.pool_states[usage.pool.id].usages.append(usage)
+        pool_state = self.pool_states[usage.pool.id]
+        pool_state.usages.append(usage)
+        if usage.until <= self.stopped_by:
+            pool_state.ending.append(usage)
         if usage.job.priority == LOW:
             self.low_priority_usages.setdefault(usage.job.team, []).append(usage)
         if usage.yields and usage.attempt:

@@ -76,6 +76,7 @@ class PoolState:
         self.may_grow = pool.scaler != Scaler.FIXED and pool.backed_off_until <= now
         self.usages: list[AttemptUsage] = []
         self.yielding: list[AttemptUsage] = []  # those that yield to any job with GPUs
+        self.ending: list[AttemptUsage] = []  # those that will have ended as soon as one that is stopped now
         self.claimant = ""  # the id of the first job that waits here for borrowers to have their minimum runtime
         # Results of searches, which stay valid until capacity is freed. The bools are `grow` and `yielding`.
         self.full_from: dict[tuple[SizedGang, bool, bool], float] = {}  # the earliest `end` with which `fit` failed
@@ -210,6 +211,10 @@ class PoolState:
             return self.domains(gang.within)
         planned_nodes = self.plan_nodes(len(gang.sizes)) if grow and self.may_grow else []
         return [nodes + planned_nodes for nodes in self.zones.values() or [[]]]
+
+    def with_free_gpus(self, least: int) -> Iterator[NodeState]:
+        """The usable nodes that have so many, and the planned ones."""
+        return chain(*(self._fullest_first(zone, least) for zone in self.zones), self.planned_nodes)
 
     def free_gpus(self) -> tuple[int, int]:
         """The free GPUs and the total, both including the nodes that the pool may add."""

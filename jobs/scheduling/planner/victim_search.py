@@ -7,7 +7,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple
 
 from jobs.scheduling.planner.cycle_state import CycleState
@@ -49,10 +49,19 @@ class VictimSearch:
     yielding_quota: Collection[AttemptUsage] = ()  # the same, for their quota
 
     def run(self, *, grow: bool) -> PreemptionPlan | None:
-        found = [
-            self._plan_for(group) for group in self.candidate.pool_state.node_groups(self.candidate.gang, grow=grow)
-        ]
+        groups = self.candidate.pool_state.node_groups(self.candidate.gang, grow=grow)
+        useful = self._useful_nodes()
+        found = [self._plan_for(list(filter(useful.__contains__, group))) for group in groups]
         return min(filter(None, found), key=lambda found: (found.cost, new_nodes(found.assignment)), default=None)
+
+    def _useful_nodes(self) -> set[Capacity]:
+        """Those with enough free GPUs for a replica, or with an attempt that may go. In a full pool they are few."""
+        pool_state = self.candidate.pool_state
+        may_go = chain(pool_state.ending, self.preemptible, self.stopping_anyway, self.yielding_nodes)
+        return {
+            *pool_state.with_free_gpus(min(size.gpus for size in self.candidate.gang.sizes)),
+            *chain.from_iterable(usage.capacities for usage in may_go),
+        }
 
     def _plan_for(self, nodes: Sequence[NodeState]) -> PreemptionPlan | None:
         victims: list[AttemptUsage] = []

@@ -10,11 +10,16 @@ from jobs.scheduling.planner import placement, shortcuts
 from jobs.scheduling.planner.memo import Memo
 from jobs.scheduling.planner.model import Refusal
 from jobs.scheduling.planner.planning import plan
+from jobs.scheduling.planner.victim_search import VictimSearch
 from tests.jobs.scheduling.planner.test_histories import CheckedWorld
 from tests.jobs.scheduling.planner.world import World
 from tests.jobs.scheduling.values import decisions, plain
 
 SEEDS = range(int(os.environ.get("SLIPWAY_HISTORIES", "6")))
+
+
+def every_node(search):
+    return {*search.candidate.pool_state.nodes.values(), *search.candidate.pool_state.planned_nodes}
 
 
 class ComparingWorld(CheckedWorld):
@@ -49,7 +54,10 @@ class ComparingWorld(CheckedWorld):
             super().disturb()
 
     def schedule(self):
-        with mock.patch.object(shortcuts, "class_if_typical", lambda *_: None):
+        with (
+            mock.patch.object(shortcuts, "class_if_typical", lambda *_: None),
+            mock.patch.object(VictimSearch, "_useful_nodes", every_node),
+        ):
             self.plan = plan(self.snapshot())
         kept = self.kept_snapshot()
         assert decisions(plan(kept, self.memo)) == decisions(self.plan)
