@@ -15,22 +15,23 @@ from jobs.slowdown import stretched
 BATCH_SIZE = 16
 NEVER = timedelta(days=1)
 _TIMEOUT = stretched(timedelta(seconds=20))
+OVERDUE = -_TIMEOUT.total_seconds()  # as a delay, it keeps an attempt near the front
 
 # Each is one statement: these run around every step of every attempt, and the ORM would take five round trips.
 _DUE = """FROM jobs_attempt
     WHERE pool_id IN (SELECT id FROM jobs_pool WHERE cluster_id = %(cluster)s) AND ended_at IS NULL
     AND (busy_until IS NULL AND next_check_at <= %(now)s OR busy_until < %(now)s)"""
-_TO_LAUNCH = "(state = 'starting' AND launched_at IS NULL)"
+_STEP = "CASE WHEN state <> 'starting' THEN NULL WHEN launched_at IS NULL THEN 'launch' ELSE 'check' END"
 _CLAIM = f"""
     WITH oldest AS (
-        SELECT id, {_TO_LAUNCH} AS to_launch {_DUE}
+        SELECT id, {_STEP} AS step {_DUE}
         ORDER BY next_check_at LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
-    ), launches AS (
-        SELECT id {_DUE} AND {_TO_LAUNCH} AND (SELECT to_launch FROM oldest)
+    ), batch AS (
+        SELECT id {_DUE} AND {_STEP} = (SELECT step FROM oldest)
         ORDER BY next_check_at LIMIT {BATCH_SIZE} FOR NO KEY UPDATE SKIP LOCKED
     )
     UPDATE jobs_attempt SET busy_until = %(until)s, next_check_at = %(never)s
-    WHERE id = ANY(ARRAY(SELECT id FROM launches UNION ALL SELECT id FROM oldest WHERE NOT to_launch)) RETURNING id"""
+    WHERE id = ANY(ARRAY(SELECT id FROM batch UNION ALL SELECT id FROM oldest WHERE step IS NULL)) RETURNING id"""
 # A wake-up during the claim has set an earlier time, which stands.
 _RELEASE = f"""
     UPDATE jobs_attempt SET busy_until = NULL, next_check_at = LEAST(next_check_at, next.at)
@@ -45,7 +46,7 @@ def clusters_with_due_attempts() -> list[int]:
 
 
 def claim(cluster_id: int) -> list[int]:
-    """The attempt that has been due longest. If that is to be launched, so many others as make up a batch come too."""
+    """The attempt that has been due longest. If it is starting, a batch of others at the same step comes with it."""
     now = timezone.now()
     with connection.cursor() as cursor:
         cursor.execute(_CLAIM, {"cluster": cluster_id, "now": now, "until": now + _TIMEOUT, "never": now + NEVER})

@@ -1,6 +1,7 @@
 """Reconciles the attempts that are due, each by its state. That is safe twice, late, or in parallel."""
 
 import logging
+import time
 from collections.abc import Callable, Collection
 from functools import partial
 from typing import TypeVar
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 WORKERS_PER_CLUSTER = 3  # so that a cluster which hangs cannot take them all
+_LONGEST_BATCH_SECONDS = 0.25  # after which its rows are too old to act on
 _BY_STATE = {
     State.SCALING: starting.reconcile_scaling,
     State.STARTING: starting.reconcile_starting,
@@ -52,9 +54,12 @@ def reconcile_all(attempt_ids: Collection[int], installation: str) -> dict[int, 
     """Of one cluster. Those that are ready for it are launched together."""
     attempts = list(Attempt.objects.filter(pk__in=attempt_ids).select_related("job__team", "pool__cluster"))
     batch, delays, to_launch = Batch(attempts, installation), {}, []
+    ends_at = time.monotonic() + _LONGEST_BATCH_SECONDS
     for attempt in attempts:
         context = ReconcileContext(attempt, installation, shared=batch)
-        if (delay := _guarded(context, partial(_step, context))) is None:
+        if delays and time.monotonic() > ends_at:
+            delays[attempt.pk] = claims.OVERDUE
+        elif (delay := _guarded(context, partial(_step, context))) is None:
             to_launch.append(context)
         else:
             delays[attempt.pk] = delay

@@ -137,11 +137,11 @@ def submit_session(data: object, user: Viewer, idempotency_key: str = "") -> Job
 
 
 def team_for(spec: JobSpec, user: Viewer) -> Team:
+    if spec.team and (team := Team.objects.visible_to(user).filter(slug=spec.team).first()):
+        return team
     teams = {team.slug: team for team in Team.objects.joined_by(user)}
     if not spec.team and len(teams) == 1:
         return next(iter(teams.values()))
-    if spec.team and (team := teams.get(spec.team) or Team.objects.visible_to(user).filter(slug=spec.team).first()):
-        return team
     if not teams:
         message = "Name the team to submit for." if user.is_superuser else "You are in no team yet. Ask a team's lead."
     elif spec.team:

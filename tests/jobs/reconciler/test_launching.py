@@ -14,7 +14,7 @@ from jobs.kube.attempts import AttemptObjects
 from jobs.kube.pods import GATED
 from jobs.models import Attempt, Cluster, Refusal, Replica
 from jobs.reconciler import claims
-from jobs.reconciler.dispatch import reconcile, reconcile_due
+from jobs.reconciler.dispatch import reconcile, reconcile_all, reconcile_due
 from slipway.states import Cause, Retry
 from tests.jobs.kube.stand_in import Failure, api_server, mounted, serving
 
@@ -134,11 +134,23 @@ def test_one_that_is_cancelled_during_its_batch_is_never_resumed(cluster, admitt
     assert list(Attempt.objects.exclude(launched_at=None)) == [other]
 
 
-def test_only_launches_are_claimed_together_and_what_is_due_longest_goes_first(cluster, admitted):
-    attempts = [admitted(roles=ONE) for _ in range(4)]
-    lifecycle.mark_launched(attempts[0], attempts[2])
-    turns = [sorted(claims.claim(cluster.pk)) for _ in range(4)]
-    assert turns == [[attempts[0].pk], [attempts[1].pk, attempts[3].pk], [attempts[2].pk], []]
+def test_only_starting_attempts_are_claimed_together_and_what_is_due_longest_goes_first(cluster, admitted):
+    attempts = [admitted(roles=ONE) for _ in range(6)]
+    ids = [attempt.pk for attempt in attempts]
+    lifecycle.mark_launched(*attempts[::2], attempts[5])
+    Attempt.objects.filter(pk__in=ids[4:]).update(state="running")
+    turns = [sorted(claims.claim(cluster.pk)) for _ in range(5)]
+    assert turns == [[ids[0], ids[2]], [ids[1], ids[3]], [ids[4]], [ids[5]], []]
+
+
+def test_a_batch_of_checks_that_takes_too_long_gives_the_rest_back_ahead_of_newer_work(cluster, admitted, monkeypatch):
+    lifecycle.mark_launched(*(admitted(roles=ONE) for _ in range(3)))
+    monkeypatch.setattr("jobs.reconciler.dispatch._LONGEST_BATCH_SECONDS", 0)
+    claimed = claims.claim(cluster.pk)
+    admitted(roles=ONE)
+    claims.release(reconcile_all(claimed, "test"))
+    (checked,) = Attempt.objects.exclude(checked_at=None)
+    assert set(claims.claim(cluster.pk)) == set(claimed) - {checked.pk}
 
 
 def test_a_wake_up_during_a_claim_stands(cluster, admitted):
