@@ -60,6 +60,12 @@ def counted(number: int, thing: str) -> str:
     return f"{number:,} {thing}{'' if number == 1 else 's'}"
 
 
+def sentences(*parts: str) -> str:
+    """Joins those that are not empty. Another program's words often lack the period that has to come between."""
+    *others, last = [part.strip() for part in parts if part.strip()] or [""]
+    return " ".join([*(part if part.endswith((".", "!", "?")) else f"{part}." for part in others), last])
+
+
 def describe_source(source: Mapping[str, Any]) -> str:
     """A spec's `source`."""
     branch = f" on {source['branch']}" if source.get("branch") else ""

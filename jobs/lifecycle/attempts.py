@@ -27,6 +27,7 @@ from jobs.logs.cursor import GAP
 from jobs.models import Attempt, Hold, Job, NodeFault, Replica
 from quotas.models import Allocation
 from slipway.states import ENDED, Cause, HoldKind, ReplicaState, State
+from slipway.text import sentences
 
 _REVISABLE = (Cause.COMPLETED, Cause.REPLICA_FAILED, Cause.EVICTED, Cause.HUNG)
 _SILENCE_WARNING_GAP = timedelta(minutes=10)
@@ -255,7 +256,7 @@ def end(attempt: Attempt, remark: str = "") -> None:
             job.disruptions = 0
         then = outcome_of(attempt)
         attempt.ended_at, attempt.masks = now, ""
-        attempt.message = f"{attempt.message} {remark}".strip()
+        attempt.message = sentences(attempt.message, remark)
         attempt.save(update_fields=["ended_at", "masks", "message"])
         attempt.replicas.exclude(state__in=ENDED).update(state=ReplicaState.STOPPED, finished_at=now)
         attempt.replicas.update(alive=False)
@@ -267,7 +268,7 @@ def end(attempt: Attempt, remark: str = "") -> None:
         if cause == Cause.TIME_LIMIT and then.state == State.QUEUED:  # or a time limit would give nobody else a turn
             job.requeued_at = now
             Hold.objects.filter(job=job, kind=HoldKind.RECOVERY).delete()
-        save_event(transition(job, then.state, attempt.cause, f"{attempt.message} {then.note}".strip()))
+        save_event(transition(job, then.state, attempt.cause, sentences(attempt.message, then.note)))
         if cause == Cause.STOPPED_EARLY:
             queue_notification(job, "was stopped early", job.reason_message)
         elif job.is_session and job.state == State.SUCCEEDED:

@@ -9,6 +9,7 @@ from jobs.lifecycle.allowances import outcome_of
 from jobs.lifecycle.events import locked, new_event, queue_notification, save_event, transition
 from jobs.models import Attempt, Hold
 from slipway.states import Cause, State
+from slipway.text import sentences
 from slipway.units import parse_duration
 
 # After any other, the programs must not run on: they diverged, or their time or their room is up.
@@ -33,7 +34,7 @@ def begin(attempt: Attempt) -> None:
         attempt.save(update_fields=["replicas_kept_until"])
         Hold.objects.filter(job=job).delete()
         when = f"{until:%Y-%m-%d %H:%M} UTC" + ", when it reaches its max_runtime" * is_cut_short
-        message = f"The job has failed. {attempt.message} Its replicas are kept until {when}."
+        message = sentences("The job has failed.", attempt.message, f"Its replicas are kept until {when}.")
         event = transition(job, State.STOPPING, attempt.cause, message)
         event.code = KEPT
         save_event(event)
