@@ -75,7 +75,7 @@ services:
       - outputs:/outputs
     environment: {KUBECONFIG: /admin/kubeconfig}
     healthcheck:
-      test: kubectl -n kube-system wait --for=condition=Available --timeout=5s deployment/coredns
+      test: kubectl -n kube-system wait --for=condition=Available --timeout=45s deployment/coredns
       <<: *check-timing
 
   # Does an admin's part on the cluster, so the portal never holds admin rights. Then it stands in for a device
