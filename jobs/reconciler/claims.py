@@ -21,7 +21,9 @@ OVERDUE = -_TIMEOUT.total_seconds()  # as a delay, it keeps an attempt near the 
 _DUE = """FROM jobs_attempt
     WHERE pool_id IN (SELECT id FROM jobs_pool WHERE cluster_id = %(cluster)s) AND ended_at IS NULL
     AND (busy_until IS NULL AND next_check_at <= %(now)s OR busy_until < %(now)s)"""
-_STEP = "CASE WHEN state <> 'starting' THEN NULL WHEN launched_at IS NULL THEN 'launch' ELSE 'check' END"
+# Null for one that goes alone, as while it has code to send, which takes seconds.
+_STEP = """CASE WHEN state <> 'starting' THEN NULL WHEN launched_at IS NULL THEN 'launch'
+    WHEN code_sent_at IS NOT NULL OR NOT (SELECT spec ? 'code' FROM jobs_job WHERE id = job_id) THEN 'check' END"""
 _CLAIM = f"""
     WITH oldest AS (
         SELECT id, {_STEP} AS step {_DUE}

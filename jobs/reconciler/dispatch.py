@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection
 from functools import partial
 from typing import TypeVar
 
+from django.db.models import F
+
 from jobs import lifecycle
 from jobs.blobs import bucket
 from jobs.coordination import wakeups
@@ -52,9 +54,10 @@ def reconcile(attempt_id: int) -> Seconds:
 
 def reconcile_all(attempt_ids: Collection[int], installation: str) -> dict[int, Seconds]:
     """Of one cluster. Those that are ready for it are launched together."""
-    attempts = list(Attempt.objects.filter(pk__in=attempt_ids).select_related("job__team", "pool__cluster"))
-    batch, delays, to_launch = Batch(attempts, installation), {}, []
-    ends_at = time.monotonic() + _LONGEST_BATCH_SECONDS
+    in_turn = Attempt.objects.filter(pk__in=attempt_ids).order_by(F("checked_at").asc(nulls_first=True))
+    attempts = list(in_turn.select_related("job__team", "pool__cluster"))
+    batch, to_launch, ends_at = Batch(attempts, installation), [], time.monotonic() + _LONGEST_BATCH_SECONDS
+    delays: dict[int, Seconds] = {}
     for attempt in attempts:
         context = ReconcileContext(attempt, installation, shared=batch)
         if delays and time.monotonic() > ends_at:

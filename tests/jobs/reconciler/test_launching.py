@@ -153,6 +153,21 @@ def test_a_batch_of_checks_that_takes_too_long_gives_the_rest_back_ahead_of_newe
     assert set(claims.claim(cluster.pk)) == set(claimed) - {checked.pk}
 
 
+def test_slow_checks_take_turns(cluster, admitted, monkeypatch):
+    lifecycle.mark_launched(*(attempts := [admitted(roles=ONE) for _ in range(3)]))
+    monkeypatch.setattr("jobs.reconciler.dispatch._LONGEST_BATCH_SECONDS", 0)
+    for _ in attempts:
+        reconcile_all([attempt.pk for attempt in attempts], "test")
+    assert not Attempt.objects.filter(checked_at=None)
+
+
+def test_one_that_has_code_to_send_is_claimed_alone(cluster, admitted):
+    lifecycle.mark_launched(*(attempts := [admitted(roles=ONE) for _ in range(3)]))
+    (job := attempts[1].job).spec["code"] = "uploaded"
+    job.save(update_fields=["spec"])
+    assert [sorted(claims.claim(cluster.pk)) for _ in range(2)] == [[attempts[0].pk, attempts[2].pk], [attempts[1].pk]]
+
+
 def test_a_wake_up_during_a_claim_stands(cluster, admitted):
     attempt = admitted(roles=ONE)
     claims.claim(cluster.pk)
