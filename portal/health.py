@@ -8,7 +8,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from jobs.models import Installation
-from jobs.slowdown import stretched
+from slipway.slowdown import stretched
 
 _HEARTBEAT_TIMEOUT = stretched(timedelta(seconds=20))
 

@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 import django_stubs_ext
 from django.core.exceptions import ImproperlyConfigured
 
-from jobs.slowdown import stretched
 from portal import sites_domain
 from portal.accounts import provider, secret_key
 from portal.variables import Variables, redis_config
+from slipway.slowdown import stretched
 from slipway.states import IdleAction
 
 # Start-up, scheduling and listing a large cluster each create millions of objects. At Python's default threshold of

@@ -15,10 +15,11 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
 from slipway.errors import SlipwayError, Unreachable
+from slipway.slowdown import stretched
 
 Message = bytes | dict[str, Any]
 
-_SILENCE_TIMEOUT = 60  # the portal sends a keep-alive every 15 s
+_SILENCE_TIMEOUT = stretched(60)  # the portal sends a keep-alive every 15 s
 
 
 class Socket:
@@ -71,7 +72,7 @@ async def open_socket(
             ssl=httpx.create_ssl_context(trust_env=trust_env) if secure else None,  # trusts what requests trust
             proxy=True if trust_env else None,
             compression=None,
-            open_timeout=30,
+            open_timeout=stretched(30),
             ping_interval=None,  # back-pressure delays a pong
             close_timeout=1,
             max_size=None,

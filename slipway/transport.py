@@ -13,6 +13,7 @@ from httpx_sse import EventSource
 
 from slipway.credentials import LOOPBACK, Credentials
 from slipway.errors import BrokeOff, Refused, SlipwayError, Unreachable
+from slipway.slowdown import stretched
 from slipway.spec import Problem
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ class Transport:
         self._http = httpx.Client(
             base_url=f"{self.url}/api/v1/",
             headers={"Authorization": f"Bearer {credentials.token}"},
-            timeout=httpx.Timeout(90, connect=10),  # reading outputs waits up to a minute for a pod
+            timeout=httpx.Timeout(stretched(90), connect=10),  # reading outputs waits up to a minute for a pod
             trust_env=httpx.URL(self.url).host not in LOOPBACK,
         )
 

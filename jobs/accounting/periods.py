@@ -3,8 +3,8 @@
 from datetime import datetime, timedelta
 
 from jobs.models import Node, NodePeriod, Pool, PoolPeriod
-from jobs.slowdown import stretched
 from slipway.efficiency import NodeState
+from slipway.slowdown import stretched
 from slipway.states import Scaler
 
 INTERVAL = timedelta(seconds=10)

@@ -13,10 +13,10 @@ from jobs.admin.capacity import overcommitted
 from jobs.clusters.identity import duplicate_warning
 from jobs.health.suspects import has_room, suspects
 from jobs.models import Attempt, Cluster, Installation, Job, Node, Pool, Quarantine, Refusal, TeamAccess
-from jobs.slowdown import stretched
 from quotas.budgets import budgets_of
 from quotas.ledger import quota_statuses
 from quotas.models import Team
+from slipway.slowdown import stretched
 from slipway.states import State
 from slipway.text import counted
 

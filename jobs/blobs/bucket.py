@@ -8,7 +8,7 @@ from typing import Any
 from botocore.exceptions import BotoCoreError, ClientError
 from django.conf import settings
 
-from jobs.slowdown import stretched
+from slipway.slowdown import stretched
 
 log = logging.getLogger(__name__)
 

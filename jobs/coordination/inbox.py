@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from uuid import uuid4
 
 from jobs.coordination import wakeups
-from jobs.slowdown import stretched
+from slipway.slowdown import stretched
 
 _ANSWER_TIMEOUT_SECONDS = stretched(3)
 _QUESTIONS = "slipway:scheduler:questions"

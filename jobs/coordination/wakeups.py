@@ -15,7 +15,7 @@ from redis.retry import Retry
 
 from jobs.coordination.breaker import Breaker
 from jobs.models import Attempt, Job
-from jobs.slowdown import stretched
+from slipway.slowdown import stretched
 
 T = TypeVar("T")
 

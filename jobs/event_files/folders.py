@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from jobs.kube.errors import ClusterError
 from jobs.kube.helper_pods import HelperPod
-from jobs.slowdown import stretched
+from slipway.slowdown import stretched
 
 _BLOCK, _BLOCKS = 2**14, 256  # 4 MiB at a time
 _MAX_LISTING_BYTES = 2**20

@@ -16,9 +16,9 @@ from jobs.kube import helper_pods
 from jobs.kube.errors import ClusterError
 from jobs.kube.exec import CommandFailed
 from jobs.models import Attempt, EventCursor, Replica
-from jobs.slowdown import stretched
 from jobs.storage import outputs
 from jobs.workloads.storage import OUTPUT_DIR
+from slipway.slowdown import stretched
 from slipway.states import FINAL, ReplicaState, State
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ import aiohttp
 
 from jobs.kube.errors import MissingRight, Refused
 from jobs.kube.transport import Transport
-from jobs.slowdown import stretched
+from slipway.slowdown import stretched
 
 V4, V5 = "v4.channel.k8s.io", "v5.channel.k8s.io"
 _CONNECT_TIMEOUT = stretched(60)

@@ -8,8 +8,8 @@ from jobs.kube import bridge
 from jobs.kube.client import Api, collection
 from jobs.kube.errors import Unreachable, tolerating
 from jobs.kube.exec import STDERR, CommandFailed, open_exec, run_command
-from jobs.slowdown import stretched
 from jobs.workloads.streamed_code import LIST_PIECES, Piece
+from slipway.slowdown import stretched
 
 _FRAME_BYTES = 2**18
 _PIECE_TIMEOUT = stretched(120)

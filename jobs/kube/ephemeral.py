@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from jobs.kube.client import Api, Object
 from jobs.kube.errors import ClusterError, MissingRight, Refused
-from jobs.slowdown import stretched
+from slipway.slowdown import stretched
 
 _TIMEOUT = stretched(60)
 _HOPELESS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError")

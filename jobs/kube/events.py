@@ -7,7 +7,7 @@ from datetime import datetime
 from jobs import workloads
 from jobs.kube.client import Api, Object, collection
 from jobs.kube.watch import parse_line
-from jobs.slowdown import stretched
+from slipway.slowdown import stretched
 
 NO_SCALE_UP = "NotTriggerScaleUp"  # from cluster-autoscaler
 _NODE_PROMISED = ("TriggeredScaleUp", "Nominated")  # from cluster-autoscaler, and from Karpenter

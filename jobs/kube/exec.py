@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from jobs.kube.channels import V4, V5, Channels, open_channels
 from jobs.kube.errors import ClusterError, Unreachable
 from jobs.kube.transport import Transport
-from jobs.slowdown import stretched
+from slipway.slowdown import stretched
 
 SILENCE_TIMEOUT = stretched(60)
 STDIN, STDOUT, STDERR, _STATUS, _RESIZE, _CLOSE = 0, 1, 2, 3, 4, 255

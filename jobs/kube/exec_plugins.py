@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from jobs.kube.errors import Unreachable
-from jobs.slowdown import stretched
+from slipway.slowdown import stretched
 
 TIMEOUT = stretched(60)
 _CLUSTER_EXTENSION = "client.authentication.k8s.io/exec"

@@ -17,7 +17,7 @@ from jobs.kube.namespaces import Namespace
 from jobs.kube.pods import is_alive
 from jobs.kube.resource_quotas import shortfall
 from jobs.kube.single_pods import make_by_job
-from jobs.slowdown import stretched
+from slipway.slowdown import stretched
 
 LABEL = "slipway/errand"  # stored on clusters, so it keeps its name
 KEEP_UNTIL = "slipway/keep-until"  # an annotation, for a pod whose result is read after it has ended

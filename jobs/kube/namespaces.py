@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from jobs import workloads
 from jobs.kube.client import Api, Object
 from jobs.kube.errors import Refused, tolerating
-from jobs.slowdown import stretched
+from slipway.slowdown import stretched
 
 OWN_NAMESPACE = "slipway-system"  # where deploy/access.yaml puts Slipway's ServiceAccount
 _REAPPLY_SECONDS = 300

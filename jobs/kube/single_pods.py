@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from jobs.kube.client import Api, Object, collection
 from jobs.kube.errors import ClusterError, Refused
-from jobs.slowdown import stretched
+from slipway.slowdown import stretched
 
 _TIMEOUT = stretched(10)
 

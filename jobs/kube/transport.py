@@ -18,7 +18,7 @@ import aiohttp
 from jobs.kube import bridge
 from jobs.kube.endpoints import Endpoint
 from jobs.kube.errors import Refused, Silent, Throttled, Unreachable
-from jobs.slowdown import stretched
+from slipway.slowdown import stretched
 
 JSON = "application/json"
 REQUEST_TIMEOUT = stretched(10)  # seconds without a byte from the server

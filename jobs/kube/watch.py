@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 
 from jobs.kube.client import Api, Object
 from jobs.kube.errors import ClusterError, Refused, Throttled, Unreachable
-from jobs.slowdown import stretched
+from slipway.slowdown import stretched
 
 T = TypeVar("T")
 

@@ -6,8 +6,8 @@ from django.db import models
 from django.utils import timezone
 
 from jobs.models.fields import EncryptedTextField, short_id
-from jobs.slowdown import stretched
 from quotas.models import GpuType, Team, dns_label
+from slipway.slowdown import stretched
 from slipway.states import Scaler
 
 STALE_AFTER = stretched(timedelta(seconds=20))

@@ -14,8 +14,8 @@ from django.utils import timezone
 
 from jobs.models.fields import choices, short_id
 from jobs.models.storage import Volume
-from jobs.slowdown import stretched
 from quotas.models import Allocation, Team, Viewer
+from slipway.slowdown import stretched
 from slipway.states import FINAL, UNFINISHED, State
 
 _LAST_READ_WAIT = stretched(timedelta(minutes=2))

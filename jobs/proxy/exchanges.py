@@ -14,7 +14,7 @@ from websockets.frames import EXTERNAL_CLOSE_CODES, CloseCode
 from jobs.gateway.websockets import until_first
 from jobs.proxy import headers, sign_in, sites
 from jobs.proxy.upstream import Upstream
-from jobs.slowdown import stretched
+from slipway.slowdown import stretched
 
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]

@@ -13,7 +13,7 @@ from jobs.kube.pods import AT_BARRIER, INITIALIZED
 from jobs.lifecycle.verdicts import all_at_barrier
 from jobs.models import Replica
 from jobs.reconciler.context import ReconcileContext
-from jobs.slowdown import stretched
+from slipway.slowdown import stretched
 
 SMALL_GANG = 64
 _SYNC_AGAIN = timedelta(seconds=2)  # a kubelet may hear of the annotation before it hears of the ConfigMap

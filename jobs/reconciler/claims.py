@@ -10,7 +10,7 @@ from django.utils import timezone
 from jobs import lifecycle
 from jobs.models import Attempt
 from jobs.reconciler.context import Seconds
-from jobs.slowdown import stretched
+from slipway.slowdown import stretched
 
 BATCH_SIZE = 16
 NEVER = timedelta(days=1)

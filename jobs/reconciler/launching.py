@@ -17,7 +17,7 @@ from jobs.kube.errors import Refused, Unreachable
 from jobs.lifecycle.verdicts import Avoid, Verdict
 from jobs.reconciler import admission
 from jobs.reconciler.context import ReconcileContext, Seconds
-from jobs.slowdown import stretched
+from slipway.slowdown import stretched
 from slipway.spec import SpecError
 from slipway.states import Cause, Retry, State
 from slipway.units import format_duration

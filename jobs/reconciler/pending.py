@@ -13,7 +13,7 @@ from jobs.lifecycle.verdicts import Avoid, Verdict, bad_image
 from jobs.models import Replica
 from jobs.reconciler import admission
 from jobs.reconciler.context import ReconcileContext
-from jobs.slowdown import stretched
+from slipway.slowdown import stretched
 from slipway.states import Cause, ReplicaState, Retry, State
 
 _ADDRESS = re.compile(r"https?://[^\s\"]+|\b\d+(?:\.\d+){3}(?::\d+)?")  # of a webhook, which members should not see

@@ -14,7 +14,7 @@ from jobs.reconciler.context import ReconcileContext, Seconds
 from jobs.reconciler.launching import FIRST_CHECK
 from jobs.reconciler.node_loss import abandon_lost_nodes
 from jobs.reconciler.orphans import defer_to_unknown_attempt
-from jobs.slowdown import stretched
+from slipway.slowdown import stretched
 from slipway.spec import SpecError
 from slipway.states import Cause, Retry
 from slipway.units import format_duration

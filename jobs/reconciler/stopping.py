@@ -17,7 +17,7 @@ from jobs.reconciler import keeping, pending, time_limit
 from jobs.reconciler.context import ReconcileContext, Seconds
 from jobs.reconciler.node_loss import abandon_lost_nodes
 from jobs.reconciler.running import check_loss
-from jobs.slowdown import stretched
+from slipway.slowdown import stretched
 from slipway.states import Cause, ReplicaState
 
 _LOG_TIMEOUT = stretched(timedelta(seconds=15))  # for a log of which no more comes

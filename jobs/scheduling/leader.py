@@ -16,7 +16,7 @@ from jobs.scheduling import forecast
 from jobs.scheduling.cache import Cache
 from jobs.scheduling.pacing import Pacer
 from jobs.scheduling.passes import run_pass
-from jobs.slowdown import stretched
+from slipway.slowdown import stretched
 
 log = logging.getLogger(__name__)
 

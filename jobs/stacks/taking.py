@@ -10,10 +10,10 @@ from jobs.coordination.database import release_connection
 from jobs.gateway.gate import NotRunning
 from jobs.kube.client import Api
 from jobs.models import Attempt, Job, Replica, StackDump
-from jobs.slowdown import stretched
 from jobs.stacks import answers, asking, grouping
 from quotas import audit
 from quotas.models import Viewer
+from slipway.slowdown import stretched
 
 TAKEN = "stacks_taken"  # the code of the event
 _TIMEOUT_SECONDS = stretched(30)

@@ -12,9 +12,9 @@ from jobs.kube.errors import ClusterError
 from jobs.kube.helper_pods import HelperPods
 from jobs.kube.readers import Declined, Reader
 from jobs.models import Job, VolumeClaim
-from jobs.slowdown import stretched
 from jobs.storage import outputs
 from jobs.storage.outputs import Busy, NoOutputs, Unavailable
+from slipway.slowdown import stretched
 from slipway.text import clip
 
 MAX_READERS = 8  # of one team on one cluster

@@ -17,11 +17,11 @@ from jobs.coordination.turns import Turns
 from jobs.logs import reading
 from jobs.logs.following import LogPosition
 from jobs.models import Job, Replica
-from jobs.slowdown import stretched
 from jobs.storage import output_content
 from jobs.storage.output_content import Range
 from jobs.streaming.access import Access
 from jobs.streaming.streams import Batch, stream
+from slipway.slowdown import stretched
 
 R = TypeVar("R", bound=HttpResponseBase)
 

@@ -15,7 +15,7 @@ from redis.asyncio import Redis
 from redis.asyncio.client import PubSub
 
 from jobs.coordination.wakeups import CHANNELS
-from jobs.slowdown import stretched
+from slipway.slowdown import stretched
 
 log = logging.getLogger(__name__)
 

@@ -17,9 +17,9 @@ from jobs.kube.client import Object
 from jobs.kube.errors import ClusterError
 from jobs.kube.helper_pods import HOPELESS
 from jobs.models import Cluster, Job, TensorBoard, VolumeClaim
-from jobs.slowdown import stretched
 from jobs.storage.outputs import Unavailable
 from jobs.workloads import tensorboard
+from slipway.slowdown import stretched
 
 LIFETIME = timedelta(hours=12)
 _CREATE_TIMEOUT = stretched(timedelta(minutes=2))  # a row without a pod that is older was left by a process that died

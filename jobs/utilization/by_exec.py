@@ -12,10 +12,10 @@ from jobs.kube import bridge
 from jobs.kube.client import Api, collection
 from jobs.kube.errors import ClusterError, Refused
 from jobs.kube.exec import CommandFailed, run_command
-from jobs.slowdown import stretched
 from jobs.utilization import probe_output
 from jobs.utilization.measurements import Measurement, Pod
 from jobs.workloads import CONTAINER
+from slipway.slowdown import stretched
 from slipway.text import clip
 
 T = TypeVar("T")

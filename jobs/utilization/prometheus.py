@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import httpx
 
-from jobs.slowdown import stretched
 from jobs.utilization.measurements import MIB, MOST_CORES, Gpu, Measurement, Pod, of_gpus, plausible, to_bytes
 from jobs.workloads import CONTAINER
+from slipway.slowdown import stretched
 from slipway.text import clip
 
 TIMEOUT_SECONDS = stretched(20)  # for all queries together

@@ -23,12 +23,12 @@ from jobs.kube.probes import server_version
 from jobs.kube.watch import NODES, PODS, Changed, Health, Listed, watch
 from jobs.models import Cluster, Job
 from jobs.reconciler.barrier import SMALL_GANG
-from jobs.slowdown import stretched
 from jobs.watcher import replicas
 from jobs.watcher.barrier_events import Arrived, BarrierEvents
 from jobs.watcher.follower import Follower
 from jobs.watcher.inventory import Inventory
 from jobs.watcher.lease import Lease, LeaseLost
+from slipway.slowdown import stretched
 from slipway.states import ReplicaState
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from django.db.models import Q
 from django.db.models.functions import Now
 
 from jobs.models import Cluster
-from jobs.slowdown import stretched
+from slipway.slowdown import stretched
 
 LEASE_DURATION = stretched(timedelta(seconds=8))
 

@@ -8,8 +8,8 @@ from typing import Any
 from django.core.exceptions import RequestAborted
 
 from jobs.api.body_limit import Receive
-from jobs.slowdown import stretched
 from portal.heavy.refusals import Refused
+from slipway.slowdown import stretched
 
 MAX_LIGHT_BYTES = 128 * 2**10
 _MAX_LIGHT_VALUES = 2000

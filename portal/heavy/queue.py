@@ -10,10 +10,10 @@ from typing import IO
 
 from jobs.api.body_limit import Receive, Send
 from jobs.coordination.turns import Turns
-from jobs.slowdown import stretched
 from portal.heavy.bodies import MAX_LIGHT_BYTES
 from portal.heavy.refusals import Refused
 from portal.heavy.subprocesses import Failed, Message, Subprocesses
+from slipway.slowdown import stretched
 
 log = logging.getLogger(__name__)
 

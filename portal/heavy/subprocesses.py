@@ -7,7 +7,7 @@ import sys
 from multiprocessing import Pipe
 from typing import IO, Any
 
-from jobs.slowdown import stretched
+from slipway.slowdown import stretched
 
 _TIMEOUT_SECONDS = stretched(120)
 

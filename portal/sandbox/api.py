@@ -7,7 +7,7 @@ from typing import Any
 
 import httpx
 
-from jobs.slowdown import stretched
+from slipway.slowdown import stretched
 
 Object = dict[str, Any]
 

@@ -10,7 +10,6 @@ from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
-from jobs.slowdown import SLOWDOWN
 from portal.sandbox import pki
 from portal.sandbox.api import Api, Object
 from portal.sandbox.errors import SandboxError
@@ -18,6 +17,7 @@ from portal.sandbox.files import write_private
 from portal.sandbox.processes import run, tail, wait_until
 from portal.sandbox.root.cgroups import Cgroup
 from portal.sandbox.root.config import API_PORT, GATEWAY, ClusterConfig
+from slipway.slowdown import SLOWDOWN
 
 _LAUNCHER_LOG = "keeper.log"
 

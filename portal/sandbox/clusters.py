@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from jobs.slowdown import stretched
 from portal.sandbox import cluster, debian, images, privileges, programs
 from portal.sandbox.api import Object, is_ready
 from portal.sandbox.cluster import Cluster
@@ -16,6 +15,7 @@ from portal.sandbox.provider import loop
 from portal.sandbox.provider.nodes import NODES
 from portal.sandbox.root.config import ClusterConfig
 from portal.sandbox.versions import KubernetesVersion
+from slipway.slowdown import stretched
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 import httpx
 
 from jobs.examples import EXAMPLES
-from jobs.slowdown import stretched
 from portal.sandbox.errors import SandboxError
+from slipway.slowdown import stretched
 
 log = logging.getLogger(__name__)
 

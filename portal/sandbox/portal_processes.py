@@ -10,13 +10,13 @@ from contextlib import contextmanager
 
 import httpx
 
-from jobs.slowdown import stretched
 from portal.sandbox import images
 from portal.sandbox.errors import SandboxError
 from portal.sandbox.files import read_or_create_secret
 from portal.sandbox.home import Home
 from portal.sandbox.processes import Daemon, run, running, wait_until
 from portal.uvicorn_options import WEBSOCKET_OPTIONS
+from slipway.slowdown import stretched
 
 _PYTHON = [sys.executable, "-P", "-m"]
 _COMMANDS = {

@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from jobs.slowdown import SLOWDOWN, stretched
 from portal.sandbox.errors import SandboxError
+from slipway.slowdown import SLOWDOWN, stretched
 
 Command = Sequence[str | Path]
 

@@ -12,12 +12,12 @@ from django.db.models import F
 from kubernetes.utils import parse_quantity
 
 from jobs.models import Cluster, Pool, Prometheus, Volume, VolumeClaim, VolumeGrant
-from jobs.slowdown import SLOWDOWN
 from portal.accounts import tokens
 from portal.accounts.models import User
 from portal.sandbox.files import write_private
 from portal.sandbox.home import TEAMS
 from quotas.models import GpuType, Membership, Quota, Team
+from slipway.slowdown import SLOWDOWN
 from slipway.states import Scaler
 
 _OWN = "own"

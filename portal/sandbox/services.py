@@ -15,10 +15,10 @@ import httpx
 import psycopg
 from redis import Redis, RedisError
 
-from jobs.slowdown import stretched
 from portal.sandbox import programs
 from portal.sandbox.files import read_or_create_secret, write_private
 from portal.sandbox.processes import Command, Daemon, run, running
+from slipway.slowdown import stretched
 
 
 @contextmanager

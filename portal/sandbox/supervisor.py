@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from jobs.slowdown import stretched
 from portal.sandbox import clusters, example, exporter, portal_processes, privileges, services
 from portal.sandbox.api import Object
 from portal.sandbox.cluster import Cluster
@@ -18,6 +17,7 @@ from portal.sandbox.errors import SandboxError
 from portal.sandbox.files import locked, write_private
 from portal.sandbox.home import Home
 from portal.sandbox.versions import KubernetesVersion
+from slipway.slowdown import stretched
 
 log = logging.getLogger(__name__)
 

@@ -31,7 +31,7 @@ def load(monkeypatch, **variables):
     with monkeypatch.context() as patch:
         patch.setattr(os, "environ", environment)
         patch.setattr(environ.Env, "ENVIRON", environment)
-        runpy.run_path(str(manual.ROOT / "jobs/slowdown.py"))  # which the settings import only once
+        runpy.run_path(str(manual.ROOT / "slipway/slowdown.py"))  # which the settings import only once
         settings = runpy.run_path(str(manual.ROOT / "portal/settings.py"))
     return {name: value for name, value in settings.items() if name.isupper()}, environment.asked
 

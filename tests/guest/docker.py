@@ -90,7 +90,7 @@ def user(trial, tmp_path_factory):
     folder = tmp_path_factory.mktemp("user")
     run(sys.executable, "-m", "venv", folder / "venv")
     run(folder / "venv/bin/pip", "install", "-r", f"{trial.url}/client/requirements.txt")
-    variables = environment(folder, XDG_CONFIG_HOME=str(folder / "config"))
+    variables = environment(folder, XDG_CONFIG_HOME=str(folder / "config"), SLIPWAY_SLOWDOWN=str(SLOWDOWN))
     variables["PATH"] = f"{folder}/venv/bin:{variables['PATH']}"
 
     def shell(script):

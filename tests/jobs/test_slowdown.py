@@ -30,6 +30,17 @@ print(starting._ABSENCE.seconds > starting._LONGEST_CHECK_INTERVAL.seconds + tic
     assert done.stdout == "True\n", done.stderr
 
 
+def test_the_client_waits_longer_for_outputs_than_the_portal_waits_for_their_pod():
+    program = """
+from jobs.kube import helper_pods
+from slipway.credentials import Credentials
+from slipway.transport import Transport
+print(Transport(Credentials("http://127.0.0.1", "token"), 0)._http.timeout.read > helper_pods._START_TIMEOUT)
+"""
+    done = started_with("15", program)
+    assert done.stdout == "True\n", done.stderr
+
+
 @pytest.mark.parametrize("value", ["0", "1.5"])
 def test_a_bad_value_is_named(value):
     assert started_with(value).stderr == f"SLIPWAY_SLOWDOWN is '{value}'; it must be a whole number from 1 to 100.\n"

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-from jobs.slowdown import SLOWDOWN
+from slipway.slowdown import SLOWDOWN
 
 PAUSE_IMAGE = "slipway.test/pause:1"
 UNINITIALIZED = "node.cluster.x-k8s.io/uninitialized"  # the taint of a node that has no labels or GPUs yet

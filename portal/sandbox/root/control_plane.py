@@ -15,7 +15,6 @@ from contextlib import suppress
 from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
 
-from jobs.slowdown import stretched
 from portal.sandbox.errors import SandboxError
 from portal.sandbox.processes import tail, wait_until
 from portal.sandbox.root.cgroups import Cgroup
@@ -23,6 +22,7 @@ from portal.sandbox.root.config import API_PORT, GATEWAY, ClusterConfig
 from portal.sandbox.root.forwarder import forward
 from portal.sandbox.root.namespaces import NEW_IPC, NEW_NET, Namespaces, ip
 from portal.sandbox.root.node_processes import NodeProcesses
+from slipway.slowdown import stretched
 
 # Each cached resource costs a progress tick a second, which is most of an idle cluster's CPU.
 # What Slipway watches, and what changes with each job, stays cached as on a real cluster.

@@ -8,12 +8,12 @@ import sys
 import uuid
 from pathlib import Path
 
-from jobs.slowdown import stretched
 from portal.sandbox.processes import wait_until
 from portal.sandbox.root import image_store
 from portal.sandbox.root.cgroups import UNIFIED, Cgroup
 from portal.sandbox.root.config import GATEWAY, PAUSE_IMAGE, UNINITIALIZED, ClusterConfig, node_address, pod_subnet
 from portal.sandbox.root.namespaces import NEW_CGROUP, NEW_IPC, NEW_UTS, Namespaces, ip, require_pid_one
+from slipway.slowdown import stretched
 
 _SOCKET = "/run/containerd/containerd.sock"
 # The kubelet sets these for the whole machine unless they already have these values, so it is shown fake files.

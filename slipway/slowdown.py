@@ -1,6 +1,6 @@
 """SLIPWAY_SLOWDOWN, the factor by which a slow machine stretches Slipway's time-outs and the pauses between its checks.
 
-It is read here and not in the settings, because `jobs.kube` and the sandbox run without them.
+It is read here and not in the settings, because the client, `jobs.kube` and the sandbox run without them.
 """
 
 import os
