@@ -23,7 +23,8 @@ spec:
         - name: coredns
           image: slipway.test/coredns:1
           args: [-conf, /etc/coredns/Corefile]
-          readinessProbe: {tcpSocket: {port: 53}, timeoutSeconds: 30}
+          # Not by the pod's address, which stays the old one when Docker gives the node another.
+          readinessProbe: {tcpSocket: {host: 127.0.0.1, port: 53}, timeoutSeconds: 30}
           volumeMounts: [{name: config, mountPath: /etc/coredns}, {name: kubeconfig, mountPath: /kubeconfig}]
       volumes:
         - {name: config, configMap: {name: coredns}}
