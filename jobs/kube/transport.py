@@ -9,7 +9,7 @@ import json
 import random
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 from urllib.parse import urlencode
 
@@ -29,7 +29,9 @@ _MAX_RETRY_AFTER = 300
 class Transport:
     def __init__(self, kubeconfig: str = "", file: str = "") -> None:
         self._source = kubeconfig, file
-        self._endpoint: Endpoint | None = Endpoint(kubeconfig, file)
+        self._endpoint: Endpoint | None = None
+        with suppress(Unreachable):  # each call then tries again and raises it, where callers expect a cluster's errors
+            self._endpoint = Endpoint(kubeconfig, file)
         self._not_before: dict[tuple[str, str], float] = {}  # by method and path, as Retry-After has asked
 
     @asynccontextmanager

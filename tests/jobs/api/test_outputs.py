@@ -11,10 +11,12 @@ from urllib.parse import quote
 
 import pytest
 from asgiref.sync import async_to_sync
+from django.utils import timezone
 
 from jobs.kube import readers
-from jobs.models import Job
+from jobs.models import Attempt, Cluster, Job
 from jobs.storage import output_content, outputs
+from jobs.storage.readers import reader_for
 from jobs.streaming import downloads
 from tests.e2e.waiting import wait_for
 from tests.jobs.api.conftest import errors
@@ -232,3 +234,11 @@ def test_the_content_is_closed_when_the_client_leaves_midway(no_access_checks):
 def test_the_content_is_closed_when_the_client_left_before_the_answer(no_access_checks):
     response = downloads.attachment(None, Job(), endless(closed := Event()), "model", first_read_timeout=0.01)
     assert closed.wait(10), response
+
+
+def test_a_kubeconfig_that_cannot_be_used_gives_a_clear_answer(api, kept, monkeypatch, tmp_path):  # noqa: F811
+    monkeypatch.setattr("jobs.storage.readers.reader_for", reader_for)
+    Cluster.objects.update(kubeconfig_file=str(tmp_path / "missing"))
+    Attempt.objects.update(launched_at=timezone.now())
+    (message,) = errors(api.get(f"jobs/{kept.job.pk}/outputs/weight.txt"), 503).values()
+    assert message.startswith("The outputs cannot be read just now")

@@ -221,4 +221,4 @@ def test_a_proxy_that_refuses_is_reported_without_its_password(tmp_path, server)
 
 def test_a_socks_proxy_is_refused_by_name(tmp_path, server):
     with pytest.raises(Unreachable, match="proxy must be an http"):
-        Api(file=mounted(tmp_path, cluster(server[0], **{"proxy-url": f"socks5://127.0.0.1:{server[0]}"})))
+        Api(file=mounted(tmp_path, cluster(server[0], **{"proxy-url": f"socks5://127.0.0.1:{server[0]}"}))).get("/")
