@@ -140,7 +140,8 @@ def _too_late(context: ReconcileContext) -> Verdict | None:
     if context.waited >= deadline and not barrier.is_passing(context):
         late = f"Not every replica ran within {format_duration(deadline)}."
         if blocked and not is_unbound(blocked):
-            return not_started(blocked, f"{late} {pending.last_word(context) or f'{blocked.name}: {blocked.reason}'}")
+            reason = blocked.reason or f"Its node, {blocked.node}, has not reported on it."
+            return not_started(blocked, f"{late} {pending.last_word(context) or f'{blocked.name}: {reason}'}")
         message = f"{late} {context.cluster} did not make or place all of its pods. {pending.last_word(context)}"
         return Verdict(Cause.UNSCHEDULABLE, message.strip())
     for replica in context.replicas if context.waited > _STUCK_LIMIT else ():

@@ -195,6 +195,15 @@ def test_no_events_are_listed_for_a_pod_that_its_kubelet_has_not_seen(cluster, a
         assert cluster.take_calls() == calls
 
 
+def test_a_pod_that_its_kubelet_never_sees_is_stopped_with_that_reason(cluster, admitted):
+    lifecycle.mark_launched(attempt := admitted(roles=ONE))
+    Replica.objects.update(state="pending", bound_at=timezone.now())
+    Cluster.objects.update(start_deadline=timedelta(0))
+    reconcile(attempt.pk)
+    node = Replica.objects.get().node
+    assert Attempt.objects.get().message.endswith(f"worker-0: Its node, {node}, has not reported on it.")
+
+
 def test_a_stop_deletes_the_jobs_once_and_lists_no_pods_while_the_watcher_sees_some_alive(cluster, admitted):
     attempt = admitted()
     lifecycle.mark_launched(attempt)
