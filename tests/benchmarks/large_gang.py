@@ -9,6 +9,11 @@ from tests.e2e.admin import sql
 from tests.e2e.jobs import Submitter, workers
 
 _SMALL = {"cpu": "10m", "memory": "8Mi"}
+# Slipway's own part of the launches that came after the gang's.
+_UNTIL_RESUMED = """
+SELECT round(extract(epoch FROM max(launched_at - job.created_at)) * 1000)::int AS slowest_until_resumed_ms
+FROM jobs_attempt JOIN jobs_job job ON job.id = job_id
+WHERE job.created_at > (SELECT created_at FROM jobs_job WHERE id = %s)"""
 
 
 def run(replicas=1024):
@@ -37,4 +42,6 @@ def run(replicas=1024):
         gang = submit(["true"], workers(replicas, **_SMALL), user="admin", team="burst-0", framework="pytorch")
         starting = launches_until(lambda: rig.count(gang.id, "existing") == replicas)
         gang.post("cancel")
-        return {"while_it_starts": starting, "while_it_stops": launches_until(is_removed)}
+        stopping = launches_until(is_removed)
+        (ours,) = sql(rig.sandbox, _UNTIL_RESUMED, gang.id)
+        return {"while_it_starts": starting, "while_it_stops": stopping} | ours

@@ -86,15 +86,18 @@ class Rig:
         wait_for(lambda: not self.cluster.get("/api/v1/pods", params=query).json()["items"], 300)
 
     def _watch(self):
-        query = {"watch": "true", "timeoutSeconds": 86400}  # or the server may end it after half an hour
-        watch = self.cluster.stream("GET", "/api/v1/pods", params=query, timeout=None)
-        with suppress(httpx.TransportError), watch as response:  # it ends with the sandbox
-            for line in response.iter_lines():
-                now, pod = time.perf_counter(), json.loads(line)["object"]
-                labels = pod["metadata"].get("labels", {})
-                if (job := labels.get("slipway/job") or labels.get("plain")) and not pod["spec"].get("schedulingGates"):
-                    for stage in ("existing", pod["status"]["phase"]):
-                        self._seen[job, stage].setdefault(pod["metadata"]["uid"], now)
+        """The server ends a watch that falls behind. A new one begins with all pods as they are."""
+        with suppress(httpx.TransportError, httpx.HTTPStatusError):  # it ends with the sandbox
+            while True:
+                with self.cluster.stream("GET", "/api/v1/pods?watch=true", timeout=None) as response:
+                    for line in response.iter_lines():
+                        self._note(time.perf_counter(), json.loads(line)["object"])
+
+    def _note(self, now, pod):
+        labels = pod["metadata"].get("labels", {})
+        if (job := labels.get("slipway/job") or labels.get("plain")) and not pod["spec"].get("schedulingGates"):
+            for stage in ("existing", pod["status"]["phase"]):
+                self._seen[job, stage].setdefault(pod["metadata"]["uid"], now)
 
 
 def _new_name():
