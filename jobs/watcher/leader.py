@@ -58,8 +58,6 @@ class Leader(Thread):
             api = connect(self.cluster)
             with Follower(api) as follower:
                 self._lead(api, follower)
-        except ClusterError as error:
-            self._lease.renew(error=str(error))
         except (LeaseLost, Error) as error:
             log.warning("No longer leading %s: %r", self.cluster, error)
         finally:

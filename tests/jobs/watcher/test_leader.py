@@ -39,3 +39,14 @@ def test_garbage_is_collected_once_and_at_once_when_a_cluster_returns(member, tm
             leader.resign()
             leader.join()
     assert collected == [cluster.pk]
+
+
+def test_a_kubeconfig_that_cannot_be_used_becomes_the_clusters_error(member, tmp_path):
+    Cluster.objects.update(kubeconfig_file=str(tmp_path / "missing"))
+    cluster = Cluster.objects.get()
+    (leader := Leader(cluster, "installation", Lease.take(cluster.pk))).start()
+    try:
+        wait_for(lambda: "The kubeconfig cannot be used" in Cluster.objects.get().error)
+    finally:
+        leader.resign()
+        leader.join()
