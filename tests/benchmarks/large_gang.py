@@ -9,7 +9,7 @@ from tests.e2e.admin import sql
 from tests.e2e.jobs import Submitter, workers
 
 _SMALL = {"cpu": "10m", "memory": "8Mi"}
-# Slipway's own part of the launches that came after the gang's.
+# Of the launches after the gang's. It includes the wait for the API server to create the Job, but not the watch's lag.
 _UNTIL_RESUMED = """
 SELECT round(extract(epoch FROM max(launched_at - job.created_at)) * 1000)::int AS slowest_until_resumed_ms
 FROM jobs_attempt JOIN jobs_job job ON job.id = job_id
