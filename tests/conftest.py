@@ -2,6 +2,8 @@ import environ
 import psycopg
 import pytest
 from django.conf import settings
+from django.db import OperationalError
+from django.db.backends.postgresql.operations import DatabaseOperations
 
 from portal.sandbox import services
 
@@ -18,4 +20,22 @@ def django_db_modify_db_settings(tmp_path_factory):
             connection.execute("SELECT pg_reload_conf()")
         settings.DATABASES["default"].update(environ.Env.db_url_config(database))
         settings.REDIS_URL = settings.CELERY_BROKER_URL = redis
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _flush_despite_deadlocks():
+    """A web process may still be answering a test's last request, and locks its tables in another order."""
+    flush = DatabaseOperations.execute_sql_flush
+
+    def flush_until_done(operations, statements):
+        while True:
+            try:
+                return flush(operations, statements)
+            except OperationalError as error:
+                if not isinstance(error.__cause__, psycopg.errors.DeadlockDetected):
+                    raise
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(DatabaseOperations, "execute_sql_flush", flush_until_done)
         yield
