@@ -1,6 +1,7 @@
 """What the benchmarks on a sandbox share: a direct view of its cluster, and the plain baseline."""
 
 import json
+import random
 import ssl
 import threading
 import time
@@ -15,6 +16,7 @@ from tests.e2e.waiting import wait_for
 
 NAMESPACE = "slipway-vision"
 GPU = "nvidia.com/gpu"
+_TIMERS_SECONDS = 2  # the period of the heartbeats, of the tick and of the timed pass
 
 
 def direct_client(kubeconfig):
@@ -27,16 +29,18 @@ def direct_client(kubeconfig):
 
 
 class Rig:
-    def __init__(self, sandbox):
+    def __init__(self, sandbox, pods=""):
+        """`pods` is a label selector for those that it watches."""
         self.sandbox, self.cluster = sandbox, direct_client(sandbox.kubeconfigs["onprem"])
         self._seen = defaultdict(dict)  # by job and stage: when each pod first got there
-        threading.Thread(target=self._watch, daemon=True).start()
+        self._random = random.Random(0)
+        threading.Thread(target=self._watch, args=[pods], daemon=True).start()
 
     def count(self, job, stage):
         return len(self._seen[job, stage])
 
     def when(self, job, stage, pods):
-        """The moment at which the last of a job's pods was seen `existing`, `Running` or `Succeeded`."""
+        """The moment at which the last of a job's pods was seen `existing`, `bound`, in a phase, or `deleted`."""
         wait_for(lambda: self.count(job, stage) >= pods, 300, every=0.05)
         return max(self._seen[job, stage].values())
 
@@ -68,7 +72,10 @@ class Rig:
         return seconds
 
     def await_calm(self):
-        """Until the machine is mostly idle, so that no timing pays for clearing up after the one before."""
+        """Until the machine is mostly idle, so that no timing pays for clearing up after the one before.
+
+        Then until a random moment. Rounds take whole seconds, so one side would always meet the timers, or never.
+        """
 
         def idle_share():
             before = _cpu_times()
@@ -78,6 +85,7 @@ class Rig:
 
         with suppress(AssertionError):  # a machine with other work never is
             wait_for(idle_share, 30, until=lambda share: share > 0.6, every=0)
+        time.sleep(self._random.uniform(0, _TIMERS_SECONDS))
 
     def remove_plain(self):
         query = {"labelSelector": "bench=plain", "propagationPolicy": "Background", "gracePeriodSeconds": 0}
@@ -85,18 +93,21 @@ class Rig:
             self.cluster.delete(f"{root}/namespaces/{NAMESPACE}/{kind}", params=query)
         wait_for(lambda: not self.cluster.get("/api/v1/pods", params=query).json()["items"], 300)
 
-    def _watch(self):
+    def _watch(self, pods):
         """The server ends a watch that falls behind. A new one begins with all pods as they are."""
+        query = {"watch": True, "labelSelector": pods}
         with suppress(httpx.TransportError, httpx.HTTPStatusError):  # it ends with the sandbox
             while True:
-                with self.cluster.stream("GET", "/api/v1/pods?watch=true", timeout=None) as response:
+                with self.cluster.stream("GET", "/api/v1/pods", params=query, timeout=None) as response:
                     for line in response.iter_lines():
                         self._note(time.perf_counter(), json.loads(line)["object"])
 
     def _note(self, now, pod):
         labels = pod["metadata"].get("labels", {})
         if (job := labels.get("slipway/job") or labels.get("plain")) and not pod["spec"].get("schedulingGates"):
-            for stage in ("existing", pod["status"]["phase"]):
+            # With no kubelet to confirm it, a deleted pod stays.
+            later = {"bound": pod["spec"].get("nodeName"), "deleted": pod["metadata"].get("deletionTimestamp")}
+            for stage in ("existing", pod["status"]["phase"], *filter(later.get, later)):
                 self._seen[job, stage].setdefault(pod["metadata"]["uid"], now)
 
 
