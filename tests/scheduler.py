@@ -16,5 +16,5 @@ def stand_in():
         inbox.ask = _ask
 
 
-def _ask(question):
-    return ask_the_real_one(question) or json.loads(json.dumps(predict(Cache.fresh(timezone.now()), question)))
+def _ask(question, asker):
+    return ask_the_real_one(question, asker) or json.loads(json.dumps(predict(Cache.fresh(timezone.now()), question)))

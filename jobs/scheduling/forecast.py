@@ -81,7 +81,7 @@ def why_never_runs(job: Job) -> list[Problem]:
 def forecast(job: Job) -> Forecast:
     question = _question(job)
     release_connection()
-    answer = inbox.ask(question) or _without_scheduler(job)
+    answer = inbox.ask(question, job.owner_id) or _without_scheduler(job)
     pools = Pool.objects.select_related("cluster").defer("cluster__kubeconfig")
     rows = {
         "pool": pools.filter(pk=answer["pool"]).first() if answer["pool"] else None,

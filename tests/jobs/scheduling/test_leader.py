@@ -1,6 +1,7 @@
 """Schedulers as threads, each with a session of its own, on the real PostgreSQL and Redis."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -53,6 +54,26 @@ def test_the_leader_answers_previews_and_another_takes_over_when_it_stops(vision
         assert (found.code, found.place, found.pool, found.gpus) == ("reserved", 1, onprem, 4)
         assert not any("jobs_job" in query["sql"] for query in queries)
         starts(submit(vision, 1, 1))
+
+
+def test_a_question_waits_behind_one_of_another_users_at_most(monkeypatch):
+    def answer_next():
+        question = wait_for(lambda: inbox.receive(1, wakeups_too=False, questions_too=True), every=0)
+        inbox.answer(question, question.text)
+        return question.text
+
+    def await_line(length):
+        wait_for(lambda: wakeups.redis().llen(inbox.QUESTIONS) >= length)
+
+    monkeypatch.setattr(inbox, "_ANSWER_TIMEOUT_SECONDS", 60)
+    inbox.listen(600)
+    with ThreadPoolExecutor(6) as threads:
+        asked = [threads.submit(inbox.ask, "ada's", "ada") for _ in range(5)]
+        await_line(1)
+        asked.append(threads.submit(inbox.ask, "bo's", "bo"))
+        await_line(2)
+        assert [answer_next() for _ in asked] == ["ada's", "bo's", *["ada's"] * 4]
+    assert [each.result() for each in asked] == [*["ada's"] * 5, "bo's"]
 
 
 def test_a_leader_that_is_paused_in_a_pass_blocks_no_other_and_stores_nothing(vision, onprem, monkeypatch):
