@@ -89,6 +89,7 @@ def is_finished(sweep: Sweep) -> bool:
 
 
 def cancel_all(sweep: Sweep, by: Viewer) -> None:
+    defer_if_many(Job.objects.unfinished().filter(sweep=sweep).count())
     # This waits for jobs that are being stored, so those are cancelled below, and no later ones can come.
     if Sweep.objects.filter(pk=sweep.pk, to_create__gt=0).update(to_create=0, note=f"{by} cancelled the search."):
         wakeups.publish([f"team:{sweep.team_id}"])

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from jobs import lifecycle
-from jobs.coordination import locks
+from jobs.coordination import heavy, locks
 from jobs.models import Attempt, Hold, Job
 from jobs.scheduling.cache import Cache
 from jobs.scheduling.planner.extending import longest_extension
@@ -19,6 +19,8 @@ from slipway.spec import Problem, SpecError, parse_spec
 from slipway.spec.changes import parse_changes
 from slipway.states import Change, State
 from slipway.units import format_duration
+
+_MAX_LIGHT_JOBS = 1000  # unfinished ones of all teams, which an extension reads if any has a promised start
 
 
 @transaction.atomic
@@ -93,6 +95,7 @@ def _check_budgets(job: Job, attempt: Attempt, left: timedelta, now: datetime) -
 def _check_promises(job: Job, limit: timedelta, added: timedelta, now: datetime) -> None:
     if not Hold.objects.exclude(start_by=None).exists():
         return
+    heavy.defer_if(lambda: Job.objects.unfinished().count() > _MAX_LIGHT_JOBS)
     allowed = longest_extension(Cache.fresh(now).snapshot(), job.pk)
     if added.total_seconds() > allowed:
         most = format_duration(limit + timedelta(seconds=int(allowed)))

@@ -13,7 +13,7 @@ from jobs import lifecycle
 from jobs.gateway import gate
 from jobs.models import Job
 from jobs.stacks import taking
-from jobs.submission import submitting, updating
+from jobs.submission import submitting, sweeps, updating
 from jobs.submission.submitting import Conflict
 from jobs.web import access
 from jobs.web.answers import field_errors, go_to
@@ -100,6 +100,7 @@ def cancel_many(request: HttpRequest) -> HttpResponse:
     selected = Job.objects.visible_to(request.user).filter(pk__in=map(clip, request.POST.getlist("job")))
     jobs = list(selected.unfinished())
     allowed = [job for job in jobs if job.may_be_changed_by(request.user)]
+    sweeps.defer_if_many(len(allowed))
     for job in allowed:
         lifecycle.cancel(job, request.user)
     if allowed:

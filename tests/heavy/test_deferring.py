@@ -84,3 +84,10 @@ def test_a_large_sweep_is_deferred_before_its_specs_are_made(is_deferred, monkey
     form = SpecForm.of(sweep).texts
     assert is_deferred("/jobs/new/preview/", form) and is_deferred("/jobs/new/export/", form)
     assert made == []
+
+
+def test_cancelling_many_jobs_is_deferred_before_any_is_cancelled(user, is_deferred):
+    sweep = sweeps.submit({"job": spec(), "grid": {"A": list(range(33))}}, user)
+    assert is_deferred(f"sweeps/{sweep.pk}/cancel/", {})
+    assert is_deferred("/jobs/cancel/", {"job": [job.pk for job in sweep.jobs.all()]})
+    assert Job.objects.unfinished().count() == 33

@@ -1,11 +1,13 @@
 """Real passes and a real database. A mock stands in for the cluster."""
 
+from contextvars import copy_context
 from datetime import timedelta
 from unittest.mock import Mock
 
 import pytest
 from django.utils import timezone
 
+from jobs.coordination import heavy
 from jobs.kube.errors import Refused
 from jobs.models import Cluster, Job, Notice, Pool
 from jobs.reconciler.context import ReconcileContext
@@ -146,6 +148,16 @@ def test_a_limit_grows_only_up_to_a_start_that_was_promised(member):
     change(short, max_runtime="45m")
     run_pass()
     assert Job.objects.get(pk=waiting.pk).estimated_start == promised
+
+
+def test_an_extension_that_would_read_a_large_queue_is_heavy(member, monkeypatch):
+    job = running(member, gpus=2, max_runtime="1h")
+    queued(member, gpus=4)
+    run_pass()
+    monkeypatch.setattr("jobs.submission.updating._MAX_LIGHT_JOBS", 1)
+    (request := copy_context()).run(heavy.current.set, heavy.Deferral(is_reading=False))
+    with pytest.raises(heavy.Deferred):
+        request.run(change, job, max_runtime="2h")
 
 
 def test_a_promise_that_does_not_need_its_room_leaves_a_job_free(member):
