@@ -1,4 +1,5 @@
 import os
+import sys
 
 import django
 from django.conf import settings
@@ -8,6 +9,8 @@ from jobs.gateway.handler import Handler
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
 os.environ["SLIPWAY_WEB_PROCESS"] = "1"
+# A small request asks for the GIL dozens of times, and by default waits 5 ms each time for every busy thread.
+sys.setswitchinterval(0.0005)
 
 django.setup(set_prefix=False)
 

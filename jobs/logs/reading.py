@@ -41,7 +41,7 @@ class Selection:
         return max(self.first_chunk - 1, 0)
 
     def apply(self, chunk: archive.Chunk) -> str:
-        if self == EVERYTHING:
+        if not (self.since or self.timestamps or chunk.pk == self.first_chunk):
             return chunk.text
         lines = _timed(chunk.text, chunk.times)[self.skipped if chunk.pk == self.first_chunk else 0 :]
         # A line whose time is not known, such as a gap marker, may be from after `since`.
@@ -73,6 +73,11 @@ def read(
     chunks = archive.load(LogChunk.objects.filter(pk__in=taken))
     pieces = [(names[chunk.replica], text) for chunk in chunks if (text := selection.apply(chunk))]
     return Page(pieces, taken[-1] if taken else cursor, more)
+
+
+def is_one_page(replicas: Sequence[Replica], cursor: int) -> bool:
+    """Whether one `read` gives all that has been stored so far."""
+    return not _chunks_of_page([replica.pk for replica in replicas], cursor, backwards=False)[1]
 
 
 def unfinished(replicas: Sequence[Replica]) -> list[tuple[str, str]]:
@@ -117,7 +122,7 @@ def _chunks_of_page(replica_ids: list[int], cursor: int, backwards: bool) -> tup
 
 
 def _timestamp(moment: datetime | None) -> str:
-    return f"{moment:%Y-%m-%dT%H:%M:%S.%fZ} " if moment else "- "
+    return moment.isoformat(timespec="microseconds").replace("+00:00", "Z ") if moment else "- "
 
 
 def _timed(text: str, packed: bytes) -> list[Line]:

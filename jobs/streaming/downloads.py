@@ -45,9 +45,6 @@ def whole_log(request: Any, job: Job, replicas: list[Replica], selection: readin
     # A moving bar comes last, without a newline. Any other unfinished line could end in half a number.
     bars = [(name, f"{line}\n") for name, line in reading.unfinished(replicas) if "\r" in line]
     end = reading.Page(bars, 0, more=False).text(named=named).removesuffix("\n")
-    page = reading.read(replicas, selection.cursor, selection=selection)
-    if not page.more:
-        return _as_untrusted(HttpResponse(page.text(named=named) + end, content_type=_TEXT))
     cursor = selection.cursor
 
     def read(_: Set[str]) -> Batch:
@@ -56,6 +53,8 @@ def whole_log(request: Any, job: Job, replicas: list[Replica], selection: readin
         cursor = page.cursor
         return Batch(page.text(named=named) + ("" if page.more else end), more=page.more, last=not page.more)
 
+    if reading.is_one_page(replicas, cursor):
+        return _as_untrusted(HttpResponse(read(set()).text, content_type=_TEXT))
     return _as_untrusted(stream(request, read, teams=[job.team_id], channels=set(), content_type=_TEXT))
 
 

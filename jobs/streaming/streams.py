@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Callable, Collection, Set
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -22,6 +23,7 @@ _KEEP_ALIVE_SECONDS = 15  # well within the idle time-outs of proxies
 # Fewer than the connection pool has, so that streams never keep a submission waiting.
 _read_threads = ThreadPoolExecutor(4, "streams")
 _read_turns = Turns(2)  # so that one user's streams leave threads to the others'
+_backlog_turns = Turns(1)  # for reads of page after page, which keep a thread busy
 
 
 @dataclass(frozen=True)
@@ -59,17 +61,18 @@ def stream(
             return Batch(last=True)
         return read(updated)
 
-    async def read_in_turn(updated: Set[str]) -> Batch:
-        async with _read_turns.of(user_id):
+    async def read_in_turn(updated: Set[str], *, has_backlog: bool) -> Batch:
+        async with _backlog_turns.of(user_id) if has_backlog else nullcontext(), _read_turns.of(user_id):
             return await in_database(read_if_allowed, updated)
 
     async def body() -> AsyncIterator[str]:
         await sync_to_async(connections.close_all)()  # Django would keep the view's until the stream ends
         keep_alive = ":\n\n" if content_type == EVENT_STREAM else ""
+        batch = Batch(more=content_type != EVENT_STREAM)  # a download may begin with a backlog
         with hub().listen(channels) as listener:
             while True:
                 updated = await listener.wait(_KEEP_ALIVE_SECONDS)
-                batch = Batch() if updated is None else await read_in_turn(updated)
+                batch = Batch() if updated is None else await read_in_turn(updated, has_backlog=batch.more)
                 if text := batch.text or keep_alive:
                     yield text
                 if batch.last:

@@ -1,14 +1,15 @@
 """Stands before Django, and decides when and where each request runs."""
 
 import asyncio
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any
 
 from django.core.exceptions import RequestAborted
 
 from jobs.api.body_limit import Application, Receive, Send, declared_size
-from jobs.coordination import heavy
+from jobs.coordination import database, heavy
 from jobs.coordination.turns import Turns
 from jobs.streaming.streams import in_database
 from portal.heavy.bodies import MAX_LIGHT_BYTES, Body, is_heavy
@@ -17,14 +18,15 @@ from portal.heavy.refusals import Refused
 from portal.heavy.senders import Credentials
 from portal.heavy.subprocesses import Message
 
-LIGHT_AT_ONCE = 4  # of one token or browser; the connection pool has ten
-_LONGEST_TURN_SECONDS = 1  # a light request that takes longer is waiting, as for a pod
+LIGHT_AT_ONCE = 3  # of one token or browser; the connection pool has ten
+# For so long a light request runs without others of its sender. Two busy threads keep the GIL between them.
+_ALONE_SECONDS = 0.5
 
 
 class FairShare:
     def __init__(self, django: Application, queue: HeavyQueue) -> None:
         self._django, self._queue = django, queue
-        self._light_turns = Turns(LIGHT_AT_ONCE)
+        self._light_turns, self._alone_turns = Turns(LIGHT_AT_ONCE), Turns(1)
         self._intake_turns = Turns(1)  # for the little that a heavy request costs this process
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
@@ -52,35 +54,35 @@ class FairShare:
         await self._queue.answer(user, scope, body.pieces(), receive, send)
 
     async def _answer_here(self, credentials: Credentials, scope: Message, receive: Receive, send: Send) -> bool:
-        """False if the view found the request heavy. Then nothing has been sent."""
-        end_turn = await self._take_turn(credentials) if any(credentials) else lambda: None
+        """False if the view found the request heavy. Then nothing has been sent.
+
+        Its turn ends when its response starts, or when it gives back its database connection in order to wait.
+        """
         deferral = heavy.Deferral(_is_reading(scope))
+        turn = await self._take_turn(credentials) if any(credentials) else ExitStack()
 
         async def send_unless_deferred(message: Mapping[str, Any]) -> None:
             deferral.is_possible = False
-            end_turn()
+            turn.close()
             if not deferral.is_wanted:
                 await send(message)
 
-        previous = heavy.current.set(deferral)
-        try:
+        with turn, ExitStack() as variables:
+            end_turn = partial(asyncio.get_running_loop().call_soon_threadsafe, turn.close)
+            variables.callback(database.on_release.reset, database.on_release.set(end_turn))
+            variables.callback(heavy.current.reset, heavy.current.set(deferral))
             await self._django(scope, receive, send_unless_deferred)
-        finally:
-            heavy.current.reset(previous)
-            end_turn()
         return not deferral.is_wanted
 
-    async def _take_turn(self, credentials: Credentials) -> Callable[[], None]:
-        turns = self._light_turns.of(credentials)
-        await turns.acquire()
-
-        def end() -> None:
-            if not timer.cancelled():
-                timer.cancel()
-                turns.release()
-
-        timer = asyncio.get_running_loop().call_later(_LONGEST_TURN_SECONDS, end)
-        return end
+    async def _take_turn(self, credentials: Credentials) -> ExitStack:
+        """Closing the result ends the turn, and may be repeated."""
+        with ExitStack() as turn:
+            alone = turn.enter_context(ExitStack())
+            for stack, turns in ((turn, self._light_turns), (alone, self._alone_turns)):
+                await (semaphore := turns.of(credentials)).acquire()
+                stack.callback(semaphore.release)
+            turn.callback(asyncio.get_running_loop().call_later(_ALONE_SECONDS, alone.close).cancel)
+            return turn.pop_all()
 
 
 def _is_reading(scope: Message) -> bool:

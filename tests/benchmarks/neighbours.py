@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import struct
 import subprocess
 import sys
 import threading
@@ -22,6 +23,7 @@ from django.test import Client
 from jobs import lifecycle
 from jobs.coordination import wakeups
 from jobs.models import Installation, LogChunk, MetricPoint
+from jobs.submission import sweeps
 from portal.accounts import tokens
 from portal.sandbox.processes import tethered
 from slipway.spec.limits import MAX_DOCUMENT_BYTES, MAX_FILES
@@ -66,9 +68,14 @@ def run(seconds=8, queue=5000, log_megabytes=37):
             "40_refused_bodies": measure([post(spec(unknown="x" * (MAX_DOCUMENT_BYTES - 1000)))] * 40),
             "10_metrics": measure([get("metrics/", points=100_000)] * 10),
             "10_job_pages": measure([lambda: http.get(job.get_absolute_url())] * 10),
+            "12_logs_with_timestamps": measure([get("logs/", timestamps=True)] * 12),
         }
         cancels = cycle([f"/api/v1/jobs/{queued(busy).pk}/cancel/" for _ in range(8)])
         figures["redis_paused"] = measure([lambda: http.post(next(cancels))], pause=seconds / 8, during=_redis_paused)
+        grid = {"job": spec(), "grid": {"A": list(range(250))}}
+        cancels = [f"/api/v1/sweeps/{sweeps.submit(grid, busy).pk}/cancel/" for _ in range(10)]
+        figures["30_lists"] = measure([lambda: http.get("/api/v1/jobs/")] * 30)
+        figures["10_cancelled_sweeps"] = measure([partial(http.post, path) for path in cancels])
         lifecycle.enqueue([unsaved(team, busy, 1, 4) for _ in range(queue)])
         with _worker():
             figures[f"typing_beside_{queue}_jobs"] = measure(
@@ -113,8 +120,9 @@ def _fill(replica, log_megabytes):
     """A log, and 20 curves of 5,000 points."""
     text = "".join(f"step {number:6} - loss: 0.4312 - accuracy: 0.8125 - rate: 1e-04\n" for number in range(1000))
     offsets = range(0, log_megabytes * 10**6, len(text))
+    times = struct.pack("<q", time.time_ns()) * 1000
     LogChunk.objects.bulk_create(
-        (LogChunk(replica=replica, offset=at, text=text, is_parsed=True) for at in offsets), 50
+        (LogChunk(replica=replica, offset=at, text=text, times=times, is_parsed=True) for at in offsets), 50
     )
     with connection.cursor() as cursor:
         cursor.execute(

@@ -3,9 +3,11 @@
 import asyncio
 import json
 import threading
+from types import SimpleNamespace
 
 import pytest
 
+from jobs.coordination import database
 from portal.heavy import application, bodies, queue
 from portal.heavy.application import FairShare
 from portal.heavy.queue import MAX_OF_USER, HeavyQueue
@@ -32,6 +34,8 @@ class HeldDjango:
 
     async def __call__(self, scope, receive, send):
         self.paths.append(scope["path"])
+        if scope["path"] == "/waits":
+            await asyncio.to_thread(database.release_connection)
         await self.go.wait()
         await send({"type": "http.response.start", "status": 200, "headers": []})
 
@@ -66,7 +70,7 @@ async def until(condition):
 def run(monkeypatch):
     monkeypatch.setattr(Credentials, "user_id", lambda credentials: credentials.token)
     monkeypatch.setattr(queue, "MAX_WAIT_SECONDS", 3600)
-    monkeypatch.setattr(application, "_LONGEST_TURN_SECONDS", 3600)
+    monkeypatch.setattr(application, "_ALONE_SECONDS", 3600)
 
     def run(scenario):
         subprocesses, django = HeldSubprocesses(), HeldDjango()
@@ -131,17 +135,32 @@ def test_a_body_that_stops_arriving_gives_its_place_up(run, monkeypatch):
 def test_light_requests_take_turns_and_none_is_refused(run):
     async def scenario(portal, _, django):
         sent = [await Exchange(portal, user, b"{}", f"/{user}").until_read() for user in ["ada"] * 50 + ["bo"]]
-        assert django.paths == ["/ada"] * application.LIGHT_AT_ONCE + ["/bo"]
+        assert django.paths == ["/ada", "/bo"]
         django.go.set()
         assert {(await each.answer())[0] for each in sent} == {200}
 
     run(scenario)
 
 
-def test_light_requests_that_wait_for_something_give_up_their_turns(run, monkeypatch):
+def test_slow_light_requests_overlap_but_never_take_the_whole_connection_pool(run, monkeypatch):
     async def scenario(portal, _, django):
-        monkeypatch.setattr(application, "_LONGEST_TURN_SECONDS", 0)
-        sent = [Exchange(portal, "ada", b"{}") for _ in range(20)]
+        monkeypatch.setattr(application, "_ALONE_SECONDS", 0)
+        sent = [Exchange(portal, "ada", b"{}", "/ada") for _ in range(20)]
+        await until(lambda: len(django.paths) >= 3)
+        for _ in range(20):  # time enough for the rest, had they not been held
+            sent.append(await Exchange(portal, "ada", b"{}", "/ada").until_read())
+        assert django.paths == ["/ada"] * 3
+        django.go.set()
+        assert {(await each.answer())[0] for each in sent} == {200}
+
+    run(scenario)
+
+
+def test_light_requests_that_wait_without_a_connection_give_up_their_turns(run, monkeypatch):
+    async def scenario(portal, _, django):
+        pooled = SimpleNamespace(pool=True, in_atomic_block=False, close=lambda: None)
+        monkeypatch.setattr(database, "connection", pooled)
+        sent = [Exchange(portal, "ada", b"{}", "/waits") for _ in range(20)]
         await until(lambda: len(django.paths) == 20)
         django.go.set()
         await asyncio.gather(*(each.task for each in sent))

@@ -147,12 +147,12 @@ def test_losing_the_token_ends_an_open_stream(http, user, route):
 
 
 def test_a_request_is_served_though_every_pooled_connection_has_died(http, user):
-    callers = [{"Authorization": f"Bearer {tokens.issue(user, name)}"} for name in "abc"]  # each has four at once
+    callers = [{"Authorization": f"Bearer {tokens.issue(user, name)}"} for name in "abcdefghij"]  # one's take turns
     others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
     with ThreadPoolExecutor(10) as threads, connection.cursor() as cursor:
 
         def pooled():
-            list(threads.map(lambda headers: http.get("jobs/", headers=headers), callers * 10))
+            list(threads.map(lambda headers: http.get("jobs/", headers=headers), callers * 3))
             return cursor.execute(f"SELECT count(*) {others}").fetchone()[0]
 
         wait_for(pooled, until=lambda count: count >= 6)
