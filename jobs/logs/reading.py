@@ -75,11 +75,6 @@ def read(
     return Page(pieces, taken[-1] if taken else cursor, more)
 
 
-def is_one_page(replicas: Sequence[Replica], cursor: int) -> bool:
-    """Whether one `read` gives all that has been stored so far."""
-    return not _chunks_of_page([replica.pk for replica in replicas], cursor, backwards=False)[1]
-
-
 def unfinished(replicas: Sequence[Replica]) -> list[tuple[str, str]]:
     """A replica's name and a line that it has yet to end, such as a progress bar."""
     return [(replica.name, line) for replica in replicas for line in replica.unfinished.split("\n")[:-1]]

@@ -47,14 +47,18 @@ def whole_log(request: Any, job: Job, replicas: list[Replica], selection: readin
     end = reading.Page(bars, 0, more=False).text(named=named).removesuffix("\n")
     cursor = selection.cursor
 
-    def read(_: Set[str]) -> Batch:
+    def next_page() -> Batch:
         nonlocal cursor
         page = reading.read(replicas, cursor, selection=selection)
         cursor = page.cursor
         return Batch(page.text(named=named) + ("" if page.more else end), more=page.more, last=not page.more)
 
-    if reading.is_one_page(replicas, cursor):
-        return _as_untrusted(HttpResponse(read(set()).text, content_type=_TEXT))
+    def read(_: Set[str]) -> Batch:
+        return unsent.pop() if unsent else next_page()
+
+    unsent = [next_page()]  # before the response starts, so that a failure of the storage gets its status
+    if unsent[0].last:
+        return _as_untrusted(HttpResponse(unsent[0].text, content_type=_TEXT))
     return _as_untrusted(stream(request, read, teams=[job.team_id], channels=set(), content_type=_TEXT))
 
 
