@@ -89,13 +89,14 @@ def is_finished(sweep: Sweep) -> bool:
 
 
 def cancel_all(sweep: Sweep, by: Viewer) -> None:
-    defer_if_many(Job.objects.unfinished().filter(sweep=sweep).count())
+    unfinished = Job.objects.unfinished().filter(sweep=sweep)
+    defer_if_many(unfinished.count())
     # This waits for jobs that are being stored, so those are cancelled below, and no later ones can come.
     if Sweep.objects.filter(pk=sweep.pk, to_create__gt=0).update(to_create=0, note=f"{by} cancelled the search."):
         wakeups.publish([f"team:{sweep.team_id}"])
     sweep.refresh_from_db(fields=["to_create", "note"])
     # Cancel the queued ones first, or they would start on the GPUs that the others free.
-    for job in sorted(Job.objects.unfinished().filter(sweep=sweep), key=lambda job: job.state != State.QUEUED):
+    for job in sorted(unfinished, key=lambda job: job.state != State.QUEUED):
         lifecycle.cancel(job, by)
 
 

@@ -18,7 +18,7 @@ from portal.heavy.refusals import Refused
 from portal.heavy.senders import Credentials
 from portal.heavy.subprocesses import Message
 
-LIGHT_AT_ONCE = 3  # of one token or browser; the connection pool has ten
+_LIGHT_AT_ONCE = 3  # of one token or browser; the connection pool has ten
 # For so long a light request runs without others of its sender. Two busy threads keep the GIL between them.
 _ALONE_SECONDS = 0.5
 
@@ -26,7 +26,7 @@ _ALONE_SECONDS = 0.5
 class FairShare:
     def __init__(self, django: Application, queue: HeavyQueue) -> None:
         self._django, self._queue = django, queue
-        self._light_turns, self._alone_turns = Turns(LIGHT_AT_ONCE), Turns(1)
+        self._light_turns, self._alone_turns = Turns(_LIGHT_AT_ONCE), Turns(1)
         self._intake_turns = Turns(1)  # for the little that a heavy request costs this process
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
@@ -76,11 +76,13 @@ class FairShare:
 
     async def _take_turn(self, credentials: Credentials) -> ExitStack:
         """Closing the result ends the turn, and may be repeated."""
+        light_turn, alone_turn = self._light_turns.of(credentials), self._alone_turns.of(credentials)
         with ExitStack() as turn:
             alone = turn.enter_context(ExitStack())
-            for stack, turns in ((turn, self._light_turns), (alone, self._alone_turns)):
-                await (semaphore := turns.of(credentials)).acquire()
-                stack.callback(semaphore.release)
+            await light_turn.acquire()
+            turn.callback(light_turn.release)
+            await alone_turn.acquire()
+            alone.callback(alone_turn.release)
             turn.callback(asyncio.get_running_loop().call_later(_ALONE_SECONDS, alone.close).cancel)
             return turn.pop_all()
 
